@@ -1,0 +1,1 @@
+"""Slide + Model -> Grading: the ISUP distribution, tile scores and the Gleason rules."""

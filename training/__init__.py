@@ -1,0 +1,1 @@
+"""Training and evaluation of grading models: `python -m training --help`."""
