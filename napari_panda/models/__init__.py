@@ -1,0 +1,1 @@
+"""Networks, label distributions and the model folder. `spec`, `catalogue` and `distributions` need no torch."""

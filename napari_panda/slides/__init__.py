@@ -1,0 +1,1 @@
+"""Files -> Slide: spacing, regions and a lazy dask pyramid."""

@@ -1,0 +1,1 @@
+"""Slide -> tissue mask, cores and tiles."""

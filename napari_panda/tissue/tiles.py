@@ -1,0 +1,123 @@
+"""The tiler that training and grading share."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from napari_panda.errors import SlideError
+from napari_panda.slides.slide import Slide, resample
+from napari_panda.slides.source import WHITE, Rgb
+from napari_panda.tissue.grid import Cells, Grid
+from napari_panda.tissue.mask import TissueMask
+
+
+class Tiling(BaseModel):
+    """How a model's tiles are cut and chosen.
+
+    A bag holds every tile with enough tissue. Sheets follow the papers: the slide is padded evenly to whole tiles,
+    and the darkest tiles fill the first sheet, whatever they show.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    layout: Literal["bag", "sheet"] = "bag"
+    mpp: float = Field(1.0, ge=0.1, le=16)
+    tile_px: int = Field(128, ge=16, le=1024)
+    sheet_side: int = Field(8, ge=1, le=16)  # in tiles
+    min_tissue: float = Field(0.1, gt=0, le=1)  # the share of a tile that makes it a tissue tile
+    level_tolerance: float = Field(0.0, ge=0, le=0.5)  # a level this near to `mpp` is used as it is
+
+    def spacing_on(self, slide: Slide) -> float:
+        spacings = (level.downsample * slide.known_mpp for level in slide.levels)
+        return next((mpp for mpp in spacings if abs(mpp / self.mpp - 1) <= self.level_tolerance), self.mpp)
+
+
+@dataclass(frozen=True)
+class TilePlan:
+    grid: Grid
+    tile_px: int
+    cells: Cells  # row by row for a bag; darkest first for sheets
+    tissue: NDArray[np.float32]  # each tile's share of tissue
+
+
+def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.0) -> TilePlan:
+    """`shift` moves the grid by that share of a tile."""
+    mpp = tiling.spacing_on(slide)
+    if tiling.layout == "sheet":
+        padding = [(-round(side / mpp) % tiling.tile_px) // 2 for side in slide.size_um]
+    else:
+        padding = [0, 0]
+    x, y = (-(pixels + round(shift * tiling.tile_px)) * mpp for pixels in padding)
+    grid = Grid.covering(slide.size_um, tiling.tile_px * mpp, x, y)
+    tissue = mask.tissue_share(grid)
+    chosen = tissue >= min(tiling.min_tissue, tissue.max())
+    cells = np.argwhere(chosen)
+    if tiling.layout == "sheet":
+        sums = _tile_sums(slide, grid, tiling.tile_px)
+        ranked = np.argwhere(np.ones(grid.shape, bool))[np.argsort(sums, axis=None, kind="stable")]
+        cells = ranked[(np.arange(len(ranked)) < tiling.sheet_side**2) | chosen[ranked[:, 0], ranked[:, 1]]]
+    return TilePlan(grid, tiling.tile_px, cells, tissue[cells[:, 0], cells[:, 1]])
+
+
+def read_tiles(slide: Slide, plan: TilePlan, batch: int) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
+    """The plan's tiles in batches, and which of them could be read (the others are white). Reads one batch ahead."""
+    corners = plan.grid.corners(plan.cells)
+
+    def read(start: int) -> tuple[Rgb, NDArray[np.bool_]]:
+        return _read_batch(slide, corners[start : start + batch], plan.tile_px, plan.grid.cell_um / plan.tile_px)
+
+    with ThreadPoolExecutor(1) as reader:
+        ahead = reader.submit(read, 0)
+        for start in range(batch, len(corners), batch):
+            current, ahead = ahead, reader.submit(read, start)
+            yield current.result()
+        yield ahead.result()
+
+
+def assemble_sheet(tiles: Rgb, side: int) -> Rgb:
+    """Fill a sheet row by row; white tiles make up any shortfall."""
+    px = tiles.shape[1]
+    slots = np.full((side * side, px, px, 3), WHITE, np.uint8)
+    slots[: len(tiles)] = tiles
+    return slots.reshape(side, side, px, px, 3).swapaxes(1, 2).reshape(side * px, side * px, 3)
+
+
+def cover_image(image: Rgb, mpp: float, tiling: Tiling, overlap: float = 0.0) -> Rgb:
+    """Tiles that cover a loose image evenly. One smaller than a tile is mirrored out to size."""
+    px = tiling.tile_px
+    height, width = (max(1, round(side * mpp / tiling.mpp)) for side in image.shape[:2])
+    shortfall = [max(0, px - side) for side in (height, width)]
+    padding = [(short // 2, short - short // 2) for short in shortfall]
+    image = np.pad(resample(image, width, height), [*padding, (0, 0)], mode="symmetric")
+    tops, lefts = (
+        np.linspace(0, side - px, 1 + math.ceil((side - px) / (px * (1 - overlap)))).round().astype(int)
+        for side in image.shape[:2]
+    )
+    return np.stack([image[top : top + px, left : left + px] for top in tops for left in lefts])
+
+
+def _read_batch(slide: Slide, corners: NDArray[np.float64], px: int, mpp: float) -> tuple[Rgb, NDArray[np.bool_]]:
+    tiles = np.full((len(corners), px, px, 3), WHITE, np.uint8)
+    readable = np.ones(len(corners), bool)
+    for index, (x, y) in enumerate(corners):
+        try:
+            tiles[index] = slide.read(x, y, px, px, mpp)
+        except SlideError:
+            readable[index] = False
+    return tiles, readable
+
+
+def _tile_sums(slide: Slide, grid: Grid, px: int) -> NDArray[np.int64]:
+    """Each tile's RGB sum. An unreadable tile counts as white."""
+    sums = np.empty(grid.shape, np.int64)
+    for row in range(grid.rows):
+        cells = np.column_stack([np.full(grid.columns, row), np.arange(grid.columns)])
+        tiles, _ = _read_batch(slide, grid.corners(cells), px, grid.cell_um / px)
+        sums[row] = tiles.reshape(grid.columns, -1).sum(axis=1, dtype=np.uint32)
+    return sums
