@@ -51,7 +51,8 @@ def draw_biopsy(
     _check(shares, length_mm, width_mm, mpp, cores, bend, stain)
     length, width = 1000 * length_mm, 1000 * width_mm
     poses, extent = _arrange(cores, length, width, bend, angle_degrees)
-    size = (math.ceil(extent.real / mpp), math.ceil(extent.imag / mpp))
+    # Both sides are multiples of 16, so that pyramid levels are exactly 4 and 16 times smaller.
+    size = (16 * math.ceil(extent.real / mpp / 16), 16 * math.ceil(extent.imag / mpp / 16))
     image, mask, regions = Image.new("RGB", size, GLASS), Image.new("L", size), Image.new("L", size)
     for number, pose in enumerate(poses):
         rng = np.random.default_rng([seed, number])
@@ -75,7 +76,7 @@ def _check(
         raise ValueError("A biopsy needs at least one core, at least 0.05 mm long and wide.")
     if not 0 < mpp <= 32:
         raise ValueError("The spacing must be above 0 and at most 32 µm per pixel.")
-    if not abs(bend) <= min(math.pi, length_mm / (width_mm + 2 * BORDER_UM / 1000)):
+    if not abs(bend) <= min(math.pi, 1.8 * length_mm / (width_mm + 2 * BORDER_UM / 1000)):
         raise ValueError(f"A bend of {bend} radians is too tight for this core.")
     if not -1 <= stain <= 1:
         raise ValueError("The stain shift must lie between -1 and 1.")

@@ -64,7 +64,7 @@ def _draw_scored(
 
 
 def _shows_clearly(labels: np.ndarray, primary: int, secondary: int) -> bool:
-    areas = {pattern: np.count_nonzero(labels == pattern) for pattern in PATTERNS}
+    areas = {pattern: int(np.count_nonzero(labels == pattern)) for pattern in PATTERNS}
     if primary == secondary:
         return not primary or areas[primary] > 0
     return 0.15 * sum(areas.values()) < areas[secondary] < 0.4 * sum(areas.values())

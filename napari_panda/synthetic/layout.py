@@ -30,13 +30,14 @@ def lay_out(rng: np.random.Generator, shares: Mapping[int, float], length: float
 
 
 def _outline(rng: np.random.Generator, grid: Grid, length: float, width: float) -> np.ndarray:
-    corner = 0.36 * min(length, width)
+    corner = 0.3 * min(length, width)
     roughness = min(1.0, min(length, width) / 500)
     past_end = np.abs(grid.x - grid.length / 2) - length / 2 + corner
     past_side = np.abs(grid.y - grid.width / 2) - width / 2 + corner
+    past_end = past_end + roughness * 16 * grid.noise(rng, 120)
     past_side = past_side + roughness * (17 * grid.noise(rng, 420) + 7 * grid.noise(rng, 110))
     inside = corner - np.sqrt(np.maximum(past_end, 0) ** 2 + np.maximum(past_side, 0) ** 2)
-    inside += roughness * (5 * grid.noise(rng, 42) + 2.8 * grid.noise(rng, 13))
+    inside += roughness * (6.5 * grid.noise(rng, 42) + 3.6 * grid.noise(rng, 13))
     to_border = np.minimum(np.minimum(grid.x, grid.length - grid.x), np.minimum(grid.y, grid.width - grid.y))
     return np.minimum(inside, to_border - 12)
 

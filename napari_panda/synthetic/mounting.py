@@ -8,7 +8,7 @@ from PIL import Image, ImageChops
 from napari_panda.synthetic.fields import Grid
 from napari_panda.synthetic.painting import GLASS
 
-PATCH_PIXELS = 48
+PATCH_UM = 128.0
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,13 @@ class Pose:
 
 
 def mount(slide: Image.Image, mpp: float, pixels: np.ndarray, grid: Grid, pose: Pose) -> None:
-    """Warp a straight core's colours or labels onto the slide, patch by patch, leaving the rest of the slide as it is."""
-    xs, ys = (np.arange(0, side + PATCH_PIXELS, PATCH_PIXELS) for side in slide.size)
+    """Warp a straight core's colours or labels onto the slide, patch by patch."""
+    span = max(round(PATCH_UM / mpp), 8)
+    xs, ys = (np.arange(0, side + span, span) for side in slide.size)
     nodes = (pose.to_core((xs + 1j * ys[:, None]) * mpp) + complex(grid.length, grid.width) / 2) / grid.step
     corners = np.stack([nodes[:-1, :-1], nodes[1:, :-1], nodes[1:, 1:], nodes[:-1, 1:]], axis=-1)
     centres = corners.mean(axis=-1)
-    reach = PATCH_PIXELS * mpp / grid.step
+    reach = span * mpp / grid.step
     rows, columns = grid.shape
     near = (np.abs(centres.real - columns / 2) < columns / 2 + reach) & (
         np.abs(centres.imag - rows / 2) < rows / 2 + reach
@@ -51,6 +52,6 @@ def mount(slide: Image.Image, mpp: float, pixels: np.ndarray, grid: Grid, pose: 
     for row, column in np.argwhere(near):
         left, top = int(xs[column]), int(ys[row])
         quad = corners[row, column].view(np.float64).tolist()
-        patch = source.transform((PATCH_PIXELS, PATCH_PIXELS), Image.Transform.QUAD, quad, how, fillcolor=blank)
-        beneath = slide.crop((left, top, left + PATCH_PIXELS, top + PATCH_PIXELS))
+        patch = source.transform((span, span), Image.Transform.QUAD, quad, how, fillcolor=blank)
+        beneath = slide.crop((left, top, left + span, top + span))
         slide.paste(merge(beneath, patch), (left, top))

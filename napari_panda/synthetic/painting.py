@@ -13,13 +13,13 @@ from napari_panda.synthetic.nuclei import Nuclei, epithelial_nuclei, paint_nucle
 from napari_panda.synthetic.stroma import fibre_flow, paint_stroma
 
 GLASS = (246, 245, 246)
-OPTICAL_BLUR_UM = 0.3
+OPTICAL_BLUR_UM = 0.34
 # Optical density in red, green and blue, and its change at stain = 1.
-HAEMATOXYLIN, HAEMATOXYLIN_SHIFT = np.array([0.80, 1.08, 0.56]), np.array([0.14, 0.04, -0.08])
-EOSIN, EOSIN_SHIFT = np.array([0.04, 0.74, 0.36]), np.array([0.04, -0.04, -0.14])
+HAEMATOXYLIN, HAEMATOXYLIN_SHIFT = np.array([0.72, 1.08, 0.59]), np.array([0.16, 0.04, -0.1])
+EOSIN, EOSIN_SHIFT = np.array([0.05, 0.74, 0.42]), np.array([0.04, -0.04, -0.14])
 # Densities in cytoplasm, indexed by mask value.
-CYTOPLASM_HAEMATOXYLIN = np.array([0, 0, 0.09, 0.20, 0.21, 0.23], np.float32)
-CYTOPLASM_EOSIN = np.array([0, 0, 0.24, 0.33, 0.32, 0.37], np.float32)
+CYTOPLASM_HAEMATOXYLIN = np.array([0, 0, 0.10, 0.19, 0.19, 0.20], np.float32)
+CYTOPLASM_EOSIN = np.array([0, 0, 0.26, 0.35, 0.34, 0.37], np.float32)
 
 
 @dataclass(frozen=True)
@@ -36,27 +36,27 @@ def paint_core(rng: np.random.Generator, layout: Layout, step: float, stain: flo
     glands = grow_glands(rng, layout)
     flow = fibre_flow(rng, layout, glands)
     lining = epithelial_nuclei(rng, layout, glands)
-    grain, mottle = canvas.noise(rng, 1.1), canvas.noise(rng, 3.6)
+    grain, mottle = canvas.noise(rng, 1.2), canvas.noise(rng, 3.3)
     inside, depth, lumen, secretion = (
         canvas.resample(field, grid.step) for field in (layout.inside, glands.depth, glands.lumen, glands.secretion)
     )
-    inside, lumen = inside + 1.3 * mottle, lumen + 0.6 * mottle
+    inside, lumen = inside + 1.3 * mottle, lumen + 0.9 * mottle
     softness = max(step, 0.8)
 
     haematoxylin, eosin = paint_stroma(rng, layout, glands, flow, canvas)
     retraction = canvas.resample(_retraction(rng, layout, glands), grid.step)
     intact = 1 - 0.85 * ramp(depth + retraction, softness) * np.clip(retraction, 0, 1)
-    epithelium, empty = ramp(depth, softness), ramp(lumen, 1.5 * softness)
-    texture = _cell_texture(rng, lining, canvas) * (1 + 0.11 * grain + 0.11 * mottle)
+    epithelium, empty = ramp(depth, softness), ramp(lumen, 2 * softness)
+    texture = _cell_texture(rng, lining, canvas) * (1 + 0.19 * grain + 0.16 * mottle)
     for density, cytoplasm in ((haematoxylin, CYTOPLASM_HAEMATOXYLIN), (eosin, CYTOPLASM_EOSIN)):
         tint = canvas.resample(cytoplasm[glands.kind] * (1 + 0.13 * grid.noise(rng, 70)), grid.step)
-        density *= intact * (1 + 0.06 * grain)
+        density *= intact * (1 + 0.11 * grain + 0.07 * mottle)
         density += epithelium * (tint * texture * (1 - empty) - density)
-    eosin += ramp(secretion + mottle, 2 * softness) * (0.36 + 0.05 * grain)
+    eosin += ramp(secretion + 1.6 * mottle, 4.0) * empty * (0.42 + 0.08 * grain)
     _add_corpora(haematoxylin, eosin, canvas.resample(glands.corpora, grid.step), softness)
 
     nuclei = paint_nuclei(rng, lining + stromal_nuclei(rng, layout, glands, flow), canvas, grain)
-    section = ramp(inside, 1.5 * softness) * canvas.resample(1 + 0.05 * grid.noise(rng, 380), grid.step)
+    section = np.clip(inside / softness, 0, 1) * canvas.resample(1 + 0.05 * grid.noise(rng, 380), grid.step)
     image = _transmit((haematoxylin + nuclei) * section, eosin * section, step, stain)
 
     kind, zones = (canvas.resample(field, grid.step, Image.Resampling.NEAREST) for field in (glands.kind, layout.zones))
@@ -80,14 +80,14 @@ def _cell_texture(rng: np.random.Generator, lining: list[Nuclei], canvas: Grid) 
         return canvas.zeros() + 1
     cells = seeds[tuple(ndimage.distance_transform_edt(seeds == 0, return_distances=False, return_indices=True))]
     membranes = (cells != np.roll(cells, 1, 0)) | (cells != np.roll(cells, 1, 1))
-    return canvas.resample(cells + membranes * np.float32(0.3 / max(coarse.step, 1)), coarse.step)
+    return canvas.resample(cells + membranes * np.float32(0.42 / max(coarse.step, 1)), coarse.step)
 
 
 def _add_corpora(haematoxylin: np.ndarray, eosin: np.ndarray, depth: np.ndarray, softness: float) -> None:
     within = depth > -softness
     laminae = ramp(depth[within], softness) * (1 + 0.13 * np.sin(depth[within] * 1.1) + 0.1 * np.sin(depth[within] / 2))
     haematoxylin[within] = 0.13 * laminae
-    eosin[within] = 0.7 * laminae
+    eosin[within] = 0.6 * laminae
 
 
 def _transmit(haematoxylin: np.ndarray, eosin: np.ndarray, step: float, stain: float) -> np.ndarray:

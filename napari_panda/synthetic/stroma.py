@@ -12,7 +12,7 @@ STEPS_PER_FIBRE = 7
 def fibre_flow(rng: np.random.Generator, layout: Layout, glands: Glands) -> np.ndarray:
     """The angle of the fibres at each place."""
     grid = layout.grid
-    free = 2 * (rng.normal(0, 0.4) + 0.75 * grid.noise(rng, 210) + 0.28 * grid.noise(rng, 55))
+    free = 2 * (rng.normal(0, 0.4) + 0.75 * grid.noise(rng, 210) + 0.36 * grid.noise(rng, 48))
     hug = 4 * np.exp(-np.abs(glands.depth) / 14)
     # Angles are doubled while they are mixed, because a fibre has no head or tail.
     around = -(glands.inward**2)
@@ -29,18 +29,18 @@ def paint_stroma(
 
     starts = grid.scatter(rng, stroma, 230)
     paths = _trace(rng, grid, flow, starts, rng.uniform(5, 13, len(starts)), waviness=0.1)
-    strengths = rng.normal(0, 1, len(starts)) + 0.5 * muscle[grid.index(starts)]
+    strengths = rng.normal(0, 1, len(starts)) + 0.2 * muscle[grid.index(starts)]
     bundles = canvas.resample(blur(_stroke(grid, paths, strengths), 0.55), grid.step)
 
-    starts = grid.scatter(rng, stroma, 62)
-    paths = _trace(rng, grid, flow, starts, rng.uniform(2, 6, len(starts)), waviness=0.25)
+    starts = grid.scatter(rng, stroma, 42)
+    paths = _trace(rng, grid, flow, starts, rng.uniform(1.5, 4.5, len(starts)), waviness=0.3)
     cleft = rng.random(len(starts)) < 0.09 - 0.05 * muscle[grid.index(starts)]
-    strengths = np.where(cleft, rng.uniform(-5, -2, len(starts)), rng.normal(0.15, 0.8, len(starts)))
+    strengths = np.where(cleft, rng.uniform(-3.4, -1.5, len(starts)), rng.normal(0.1, 1.0, len(starts)))
     collagen = blur(_stroke(canvas, paths, strengths), 0.48 / canvas.step)
 
-    eosin = canvas.resample(0.52 + 0.07 * muscle, grid.step) + 0.26 * bundles + 0.2 * collagen
+    eosin = canvas.resample(0.47 + 0.06 * muscle, grid.step) + 0.5 * bundles + 0.24 * collagen
     eosin = np.clip(eosin, 0.05, 1.05)
-    return 0.13 * eosin + 0.015, eosin
+    return 0.11 * eosin + 0.02, eosin
 
 
 def _trace(
