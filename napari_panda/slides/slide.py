@@ -28,8 +28,8 @@ class Slide:
     """An open whole-slide image. It pickles as its path, and reopens in the other process."""
 
     def __init__(self, path: Path, mpp: float | None = None) -> None:
-        if mpp is not None and not _plausible(mpp):
-            raise RefusedError(f"{mpp:g} µm per pixel is not a slide's spacing. Give {MPP_RANGE[0]} to {MPP_RANGE[1]:g}.")
+        if mpp is not None:
+            check_spacing(mpp)
         if not path.is_file():
             raise SlideError(f"{path} is a folder, not a slide." if path.is_dir() else f"{path} does not exist.")
         if not os.access(path, os.R_OK):
@@ -121,6 +121,11 @@ def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
 def resample(pixels: Rgb, width: int, height: int, box: tuple[float, float, float, float] | None = None) -> Rgb:
     """The one way that pixels change spacing, in training and in grading."""
     return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR, box))
+
+
+def check_spacing(mpp: float) -> None:
+    if not _plausible(mpp):
+        raise RefusedError(f"{mpp} µm per pixel is not a slide's spacing. Give {MPP_RANGE[0]} to {MPP_RANGE[1]:g}.")
 
 
 def _plausible(mpp: float | None) -> bool:

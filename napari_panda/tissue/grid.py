@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 Cells = NDArray[np.intp]  # (n, 2): row, column
 
@@ -38,21 +39,22 @@ class Grid:
     def centres(self, cells: Cells) -> NDArray[np.float64]:
         return self.corners(cells) + self.cell_um / 2
 
-    def cells_at(self, points: NDArray[np.float64]) -> Cells:
-        """The cell under each (x, y); it may lie outside the grid."""
-        return np.floor((points - np.array([self.x, self.y])) / self.cell_um).astype(np.intp)[:, ::-1]
+    def cell_at(self, x: float, y: float) -> tuple[int, int] | None:
+        row, column = math.floor((y - self.y) / self.cell_um), math.floor((x - self.x) / self.cell_um)
+        return (row, column) if 0 <= row < self.rows and 0 <= column < self.columns else None
 
-    def paint(self, cells: Cells, values: NDArray, fill: float = np.nan) -> NDArray:
-        """An image with one pixel a cell."""
-        image = np.full(self.shape + values.shape[1:], fill, np.result_type(values, fill))
-        image[cells[:, 0], cells[:, 1]] = values
-        return image
+    def nearest(self, cells: Cells, points: NDArray[np.float64]) -> NDArray[np.intp]:
+        """For each (x, y), the position in `cells` of the cell under it, or else of the nearest."""
+        return KDTree(self.centres(cells)).query(points)[1]
 
-    def index_at(self, cells: Cells, points: NDArray[np.float64]) -> NDArray[np.intp]:
-        """For each (x, y), the position in `cells` of the cell under it, or -1."""
-        index = np.pad(self.paint(cells, np.arange(len(cells)), -1), 1, constant_values=-1)
-        rows, columns = np.clip(self.cells_at(points) + 1, 0, [self.rows + 1, self.columns + 1]).T
-        return index[rows, columns]
+    def share_of(self, marked: NDArray[np.bool_], pixel_um: float) -> NDArray[np.float32]:
+        """The share of each cell that is marked in a finer image of the whole slide."""
+        share: NDArray = marked
+        for axis, (start, count) in enumerate([(self.y, self.rows), (self.x, self.columns)]):
+            edges = np.rint((start + np.arange(count + 1) * self.cell_um) / pixel_um).astype(int)
+            totals = np.insert(share.cumsum(axis, np.float32), 0, 0, axis).take(edges, axis, mode="clip")
+            share = np.diff(totals, axis=axis) / np.expand_dims(np.diff(edges).clip(1), 1 - axis)
+        return share.clip(0, 1).astype(np.float32)
 
     def blocks(self, side: int) -> Iterator[tuple[slice, slice]]:
         """The grid in square parts of at most `side` cells."""

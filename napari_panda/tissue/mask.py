@@ -40,12 +40,7 @@ class TissueMask:
 
     def tissue_share(self, tiles: Grid) -> NDArray[np.float32]:
         """For each cell of a coarser grid, the share of it that is tissue."""
-        share = self.areas == Area.TISSUE
-        for axis, (start, count) in enumerate([(tiles.y, tiles.rows), (tiles.x, tiles.columns)]):
-            edges = np.rint((start + np.arange(count + 1) * tiles.cell_um) / self.grid.cell_um).astype(int)
-            totals = np.insert(share.cumsum(axis, np.float32), 0, 0, axis).take(edges, axis, mode="clip")
-            share = np.diff(totals, axis=axis) / np.expand_dims(np.diff(edges), 1 - axis).astype(np.float32)
-        return share.astype(np.float32)
+        return tiles.share_of(self.areas == Area.TISSUE, self.grid.cell_um)
 
 
 def find_tissue(slide: Slide) -> TissueMask:
@@ -80,7 +75,8 @@ def find_tissue(slide: Slide) -> TissueMask:
 def classify_pixels(overview: Rgb, pixel_mm2: float) -> NDArray[np.uint8]:
     """Both haematoxylin and eosin absorb green most; glass absorbs no colour, and pen inks absorb red or all."""
     red, green, blue = _white_balanced(overview)
-    ink = (green - red > 12) | (blue - red > 90) | ((np.maximum(red, blue) < 70) & (np.maximum(red, blue) - green < 15))
+    brightest = np.maximum(red, blue)
+    ink = (green - red > 12) | ((green > red) & (blue - red > 60)) | ((brightest < 70) & (brightest - green < 15))
     ink = ndimage.binary_dilation(_large_parts(ink, MIN_INK_MM2 / pixel_mm2), iterations=2)
     stained = ((red + blue) // 2 - green >= MIN_STAIN) & ~ink
     stained = _large_parts(stained, MIN_PIECE_MM2 / pixel_mm2)

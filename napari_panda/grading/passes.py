@@ -1,0 +1,89 @@
+"""Running the members that share a tiling over one slide."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from napari_panda.errors import SlideError
+from napari_panda.grading.tile_scores import TileScores
+from napari_panda.models.distributions import Probabilities
+from napari_panda.models.member import Member, Opinion
+from napari_panda.models.model import TILE_BATCH
+from napari_panda.slides.slide import Slide
+from napari_panda.tissue.tiles import TilePlan, Tiling, assemble_sheet, read_tiles
+
+
+@dataclass
+class Pass:
+    tiling: Tiling
+    plan: TilePlan
+    graders: list[Member]  # whose slide head is asked
+    mappers: list[Member]  # whose pattern head is asked
+    scores: list[TileScores] = field(default_factory=list)
+    opinions: list[list[Opinion]] = field(default_factory=list)  # each grader's, on the bag or on each sheet
+    first_opinion_mm2: float = 0.0  # the tissue that opinions[0] rests on
+
+    @property
+    def planned_mm2(self) -> float:
+        return float(self.plan.tissue.sum(dtype=float)) * self.plan.grid.cell_mm2
+
+    @property
+    def lost_mm2(self) -> float:
+        """Tissue in tiles that could not be read."""
+        return round(self.planned_mm2 - sum(float(scores.area_mm2.sum()) for scores in self.scores), 9)
+
+    def run(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
+        """Yields the share done, and the tiles just finished."""
+        yield from self._run_bag(slide) if self.tiling.layout == "bag" else self._run_sheets(slide)
+
+    def _run_bag(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
+        features: dict[Member, list[torch.Tensor]] = {member: [] for member in self.graders}
+        for batch, tiles, readable in self._batches(slide, TILE_BATCH):
+            embedded = {member: member.embed(tiles) for member in dict.fromkeys(self.graders + self.mappers)}
+            for member in self.graders:
+                features[member].append(embedded[member][torch.tensor(readable)])
+            patterns = _mean([member.patterns(embedded[member]) for member in self.mappers])
+            grades = _mean([member.tile_grades(embedded[member]) for member in self.graders])
+            yield batch.stop / len(self.plan.cells), self._record(batch, readable, patterns, grades)
+        self._require_tiles(slide)
+        tissue = np.concatenate([scores.tissue for scores in self.scores])
+        self.opinions = [[member.opinion(torch.cat(features[member]), tissue) for member in self.graders]]
+        self.first_opinion_mm2 = self.planned_mm2 - self.lost_mm2
+
+    def _run_sheets(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
+        side = self.tiling.sheet_side
+        steps = len(self.graders) * -(-len(self.plan.cells) // side**2)
+        for batch, tiles, readable in self._batches(slide, side**2):
+            sheet = assemble_sheet(tiles, side)
+            self.opinions.append([])
+            grades = []
+            for member in self.graders:
+                whole, cells = member.embed_sheet(sheet)
+                self.opinions[-1].append(member.opinion(whole, np.ones(1, np.float32)))
+                grades.append(member.tile_grades(cells[: len(tiles)]))
+                yield sum(map(len, self.opinions)) / steps, None
+            yield sum(map(len, self.opinions)) / steps, self._record(batch, readable, None, _mean(grades))
+        self._require_tiles(slide)
+        self.first_opinion_mm2 = float(self.scores[0].area_mm2.sum())
+
+    def _batches(self, slide: Slide, size: int) -> Iterator[tuple[slice, NDArray[np.uint8], NDArray[np.bool_]]]:
+        for index, (tiles, readable) in enumerate(read_tiles(slide, self.plan, size)):
+            yield slice(index * size, index * size + len(tiles)), tiles, readable
+
+    def _record(
+        self, batch: slice, readable: NDArray[np.bool_], patterns: Probabilities | None, grades: Probabilities | None
+    ) -> TileScores:
+        scores = TileScores(self.plan.grid, self.plan.cells[batch], self.plan.tissue[batch], patterns, grades)
+        self.scores.append(scores[readable & (scores.tissue > 0)])
+        return self.scores[-1]
+
+    def _require_tiles(self, slide: Slide) -> None:
+        if not any(self.scores):
+            raise SlideError(f"{slide.path.name} is damaged: its tissue cannot be read. Copy or scan it again.")
+
+
+def _mean(values: list[Probabilities]) -> Probabilities | None:
+    return np.mean(values, axis=0) if values else None

@@ -1,0 +1,94 @@
+"""What grading yields. Nothing here needs torch, so results can cross to a process that lacks it."""
+
+from dataclasses import dataclass
+
+from napari_panda.grading.gleason import BENIGN
+from napari_panda.grading.tile_scores import TileScores
+from napari_panda.models.distributions import expected_grade
+from napari_panda.tissue.mask import TissueMask
+
+CLOSE_MARGIN = 0.15
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: str
+    done: float  # 0 to 1
+    tiles: TileScores | None = None  # only those just finished
+
+
+@dataclass(frozen=True)
+class Core:
+    bounds: tuple[float, float, float, float]  # left, top, right, bottom in µm
+    area_mm2: float
+    map_score: str | None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    slide: str  # its fingerprint
+    mpp: float
+    mpp_given: bool  # by the user, in place of the file's
+    model: str
+    model_version: str
+    validation: str
+    calibrated: bool
+    operating_point: float
+    pattern_model: str | None  # which model drew the pattern map
+    trained_on_slide: bool
+    device: str
+
+
+@dataclass(frozen=True)
+class Grading:
+    isup: int
+    gleason: str | None  # "3+4"; "0+0" for benign; None where the model cannot tell
+    distribution: tuple[float, ...]  # of ISUP 0–5
+    uncalibrated: tuple[float, ...]
+    members: tuple[tuple[float, ...], ...]  # each member's own distribution
+    curve: tuple[float, ...] | None  # the mean LDL output, over bins that run from ISUP 0 to 5
+    published_grade: int  # decoded as in the papers, for reproducing their tables
+    tissue_seen: float  # the share of the tissue that the grade rests on
+    tiles: TileScores
+    cores: tuple[Core, ...]
+    mask: TissueMask
+    notes: tuple[str, ...]
+    provenance: Provenance
+
+    @property
+    def cancer_probability(self) -> float:
+        return sum(self.distribution[1:])
+
+    @property
+    def significant_probability(self) -> float:
+        """Of ISUP 2 or more."""
+        return sum(self.distribution[2:])
+
+    @property
+    def expected_grade(self) -> float:
+        return float(expected_grade(self.distribution))
+
+    @property
+    def map_score(self) -> str | None:
+        """The Gleason rule over the tile map, which can differ from the slide head's `gleason`."""
+        return self.tiles.map_score
+
+    @property
+    def close_call(self) -> int | None:
+        """The grade that was nearly chosen instead, if there is one."""
+        best, second, *_ = sorted(range(1, 6), key=lambda grade: -self.distribution[grade])
+        point = self.provenance.operating_point
+        if abs(self.cancer_probability - point) < CLOSE_MARGIN * 2 * min(point, 1 - point):
+            return 0 if self.isup else best
+        return second if self.isup and self.distribution[best] - self.distribution[second] < CLOSE_MARGIN else None
+
+    @property
+    def headline(self) -> str:
+        """The grade and the score in words."""
+        if self.gleason in (None, BENIGN):
+            return grade_name(self.isup)
+        return f"{grade_name(self.isup)} · Gleason {self.gleason}"
+
+
+def grade_name(isup: int) -> str:
+    return f"ISUP grade {isup}" if isup else "Benign"

@@ -1,0 +1,95 @@
+"""What a model says about each tile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_panda.grading.gleason import biopsy_score
+from napari_panda.models import distributions
+from napari_panda.models.distributions import PATTERNS, Probabilities
+from napari_panda.tissue.grid import Cells, Grid
+
+MIN_PATTERN_MM2 = 0.05  # a smaller focus is shown, but does not count in the map score
+
+
+@dataclass(frozen=True)
+class TileScores:
+    grid: Grid
+    cells: Cells
+    tissue: NDArray[np.float32]  # each tile's share of tissue
+    patterns: Probabilities | None  # (n, 4): benign, 3, 4, 5
+    grades: Probabilities | None  # (n, 6): the slide head on each tile alone; approximate
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, chosen: NDArray | slice) -> "TileScores":
+        patterns, grades = (None if part is None else part[chosen] for part in (self.patterns, self.grades))
+        return TileScores(self.grid, self.cells[chosen], self.tissue[chosen], patterns, grades)
+
+    @property
+    def bounds(self) -> NDArray[np.float64]:
+        """(n, 4): left, top, right, bottom in µm."""
+        corners = self.grid.corners(self.cells)
+        return np.hstack([corners, corners + self.grid.cell_um])
+
+    @property
+    def area_mm2(self) -> NDArray[np.float64]:
+        return self.tissue.astype(float) * self.grid.cell_mm2
+
+    @property
+    def cancer(self) -> Probabilities:
+        return 1 - self._classes[:, 0]
+
+    @property
+    def uncertainty(self) -> Probabilities:
+        return distributions.uncertainty(self._classes)
+
+    @property
+    def expected_grade(self) -> Probabilities | None:
+        return None if self.grades is None else distributions.expected_grade(self.grades)
+
+    @property
+    def pattern(self) -> NDArray[np.int_] | None:
+        """0 where cancer is less likely than not, and otherwise the likeliest of 3, 4 and 5."""
+        if self.patterns is None:
+            return None
+        return np.where(self.cancer < 0.5, 0, 3 + self.patterns[:, 1:].argmax(axis=1))
+
+    @property
+    def pattern_areas_mm2(self) -> list[float] | None:
+        """Of patterns 3, 4 and 5."""
+        pattern = self.pattern
+        return None if pattern is None else [float(self.area_mm2[pattern == name].sum()) for name in PATTERNS[1:]]
+
+    @property
+    def map_score(self) -> str | None:
+        """The Gleason rule over these tiles."""
+        areas = self.pattern_areas_mm2
+        return None if areas is None else biopsy_score(areas, MIN_PATTERN_MM2)
+
+    @property
+    def _classes(self) -> Probabilities:
+        classes = self.grades if self.patterns is None else self.patterns
+        assert classes is not None
+        return classes
+
+
+def joined(parts: Sequence[TileScores]) -> TileScores:
+    """Batches of one grid, as one."""
+    columns = [[getattr(part, name) for part in parts] for name in ("cells", "tissue", "patterns", "grades")]
+    return TileScores(parts[0].grid, *(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+
+
+def overlaid(maps: Sequence[TileScores]) -> TileScores:
+    """The mean of maps with different grids, on the first one's tiles. A tile takes the others' nearest tile."""
+    first, *others = maps
+    centres = first.grid.centres(first.cells)
+    aligned = [first, *(other[other.grid.nearest(other.cells, centres)] for other in others)]
+    means = {}
+    for name in ("patterns", "grades"):
+        values = [getattr(scores, name) for scores in aligned if getattr(scores, name) is not None]
+        means[name] = np.mean(values, axis=0) if values else None
+    return replace(first, **means)  # type: ignore[arg-type]

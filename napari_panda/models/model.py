@@ -1,0 +1,87 @@
+"""A loaded model: an ensemble and what is known about it."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_panda.errors import ModelError, RefusedError
+from napari_panda.models.catalogue import ModelSource, locate_model
+from napari_panda.models.devices import choose_device
+from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated
+from napari_panda.models.member import Member, load_network
+from napari_panda.models.spec import SPEC_FILE, read_spec
+from napari_panda.slides.slide import check_spacing
+from napari_panda.slides.source import Rgb
+from napari_panda.tissue.tiles import Tiling, cover_image
+
+TILE_BATCH = 32
+
+
+class Model:
+    def __init__(self, folder: Path, device: str | None = None) -> None:
+        self.folder = folder
+        self.spec = read_spec(folder)
+        self.name = self.spec.name
+        self.device = choose_device(device)
+        self.members = [Member(member, load_network(folder, member), self.device) for member in self.spec.members]
+        digest = hashlib.sha256()
+        for name in (SPEC_FILE, *(member.weights for member in self.spec.members)):
+            with (folder / name).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        self.version = digest.hexdigest()[:12]
+
+    def calibrate(self, distribution: Probabilities) -> Probabilities:
+        return calibrated(distribution, self.spec.calibration.temperature, self.spec.calibration.bias)
+
+    def check_resolution(self, mpp: float) -> None:
+        if mpp > self.spec.coarsest_mpp:
+            raise RefusedError(
+                f"At {mpp:.3g} µm per pixel the image is too coarse for the model “{self.name}”, "
+                f"which needs {self.spec.coarsest_mpp:g} or finer. Use the original scan."
+            )
+
+    def score_tiles(self, images: Iterable[ArrayLike], mpp: float) -> Probabilities:
+        """(n, 4) probabilities of benign and patterns 3, 4 and 5, for RGB byte images of any size at `mpp` µm/px."""
+        check_spacing(mpp)
+        self.check_resolution(mpp)
+        members = [member for member in self.members if member.spec.network.pattern_head]
+        if not members:
+            raise ModelError(f"The model “{self.name}” has no pattern head. The bundled model can score tiles.")
+        pictures = [_checked(image) for image in images]
+        scores = np.zeros((len(pictures), len(PATTERNS)))
+        for tiling, group in by_tiling(members).items():
+            for start in range(0, len(pictures), TILE_BATCH):
+                covers = [cover_image(picture, mpp, tiling) for picture in pictures[start : start + TILE_BATCH]]
+                tiles, sizes = np.concatenate(covers), np.array([len(cover) for cover in covers])
+                batches = np.split(tiles, range(TILE_BATCH, len(tiles), TILE_BATCH))
+                for member in group:
+                    patterns = np.concatenate([member.patterns(member.embed(batch)) for batch in batches])
+                    means = np.add.reduceat(patterns, sizes.cumsum() - sizes) / sizes[:, None]
+                    scores[start : start + TILE_BATCH] += means
+        return scores / len(members)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, {len(self.members)} members, on {self.device})"
+
+
+def load_model(source: ModelSource = None, device: str | None = None) -> Model:
+    """Load a model by name, folder or "hf-hub:owner/name". With no device, CUDA or MPS is used where present."""
+    return Model(locate_model(source), device)
+
+
+def by_tiling(members: Iterable[Member]) -> dict[Tiling, list[Member]]:
+    """Members that see the same tiles, which then are read once."""
+    groups: dict[Tiling, list[Member]] = {}
+    for member in members:
+        groups.setdefault(member.spec.network.tiling, []).append(member)
+    return groups
+
+
+def _checked(image: ArrayLike) -> Rgb:
+    pixels = np.asarray(image)
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+        raise RefusedError(f"A tile must be a (height, width, 3) array of uint8, not {pixels.shape} of {pixels.dtype}.")
+    return pixels

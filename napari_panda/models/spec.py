@@ -1,0 +1,136 @@
+"""The contents of model.json."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, ValidationError, model_validator
+
+from napari_panda.errors import ModelError
+from napari_panda.tissue.tiles import Tiling
+
+FORMAT_VERSION = 1
+SPEC_FILE = "model.json"
+LARGEST_SPEC_BYTES = 64 * 2**20
+Width = Annotated[int, Field(ge=1, le=8192)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Preprocessing(Strict):
+    """Pixels are scaled to 0–1, inverted if asked, and standardised."""
+
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    invert: bool = False
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
+
+
+class EncoderSpec(Strict):
+    architecture: str = Field(pattern=r"^\w+$")  # timm's name for it, or gleason_cnn
+    arguments: dict[str, JsonValue] = {}
+    stage: int | None = Field(None, ge=0)  # stop at this feature stage, for a lighter encoder
+    pooling: Literal["average", "gem", "native"] = "native"
+
+
+class SlideHeadSpec(Strict):
+    kind: Literal["ldl", "cumulative"] = "ldl"
+    bins: int = Field(18, ge=6, le=600)  # D
+    sigma: PositiveFloat = 2.0
+    primary: bool = True  # whether it also predicts the primary pattern
+    hidden: tuple[Width, ...] = (512, 100)
+    norm: Literal["batch", "layer"] = "batch"
+    gate: bool = False  # squeeze and excite
+    dropout: float = Field(0.0, ge=0, lt=1)
+    reads: tuple[Literal["features", "patterns"], ...] = Field(("features",), min_length=1)
+
+
+class PatternHeadSpec(Strict):
+    classes: tuple[Literal[0, 3, 4, 5], ...] = Field((0, 3, 4, 5), min_length=2)  # 0 is benign
+
+
+class NetworkSpec(Strict):
+    tiling: Tiling
+    preprocessing: Preprocessing
+    encoder: EncoderSpec
+    slide_head: SlideHeadSpec | None = None
+    pattern_head: PatternHeadSpec | None = None
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if not self.slide_head and not self.pattern_head:
+            raise ValueError("a network needs a slide head, a pattern head or both")
+        if self.slide_head and "patterns" in self.slide_head.reads and not self.maps_cancer:
+            raise ValueError("a slide head that reads patterns needs a pattern head with a benign class")
+        if self.tiling.layout == "sheet" and (self.pattern_head or self.encoder.pooling == "native"):
+            raise ValueError("sheets need average or gem pooling, and take no pattern head")
+        return self
+
+    @property
+    def maps_cancer(self) -> bool:
+        return self.pattern_head is not None and 0 in self.pattern_head.classes
+
+
+class MemberSpec(Strict):
+    weights: str = Field(pattern=r"^[\w.-]+\.safetensors$")
+    network: NetworkSpec
+    flips: Literal[1, 2, 4, 8] = 1  # views averaged at test time
+
+
+class Calibration(Strict):
+    temperature: PositiveFloat = 1.0
+    bias: tuple[float, float, float, float, float, float] = (0.0,) * 6
+    operating_point: float = Field(0.5, gt=0, lt=1)
+    fitted_on: str = ""  # empty for an uncalibrated model
+
+
+class TrainingData(Strict):
+    description: str = ""
+    fingerprints: tuple[str, ...] = ()  # of every slide that shaped the weights or the calibration
+
+
+class Figure(Strict):
+    name: str
+    value: float
+    interval: tuple[float, float] | None = None  # 95%
+    measured_on: str
+
+
+class ModelSpec(Strict):
+    format_version: Literal[1] = 1
+    name: str
+    description: str = ""
+    licence: str
+    validation: str = "Not validated."  # one line, shown beside every result
+    coarsest_mpp: PositiveFloat
+    members: tuple[MemberSpec, ...] = Field(min_length=1, max_length=100)
+    calibration: Calibration = Calibration()
+    data: TrainingData = TrainingData()
+    figures: tuple[Figure, ...] = ()
+
+
+def read_spec(folder: Path) -> ModelSpec:
+    path = folder / SPEC_FILE
+    try:
+        if path.stat().st_size > LARGEST_SPEC_BYTES:
+            raise ValueError(f"it is larger than {LARGEST_SPEC_BYTES >> 20} MB")
+        fields = json.loads(path.read_bytes())
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ModelError(f"The model in {folder} has the newer format {version}. Update napari-panda to use it.")
+        return ModelSpec.model_validate(fields)
+    except FileNotFoundError as error:
+        raise ModelError(f"{folder} is not a model: it has no {SPEC_FILE}.") from error
+    except ValidationError as error:
+        raise ModelError(f"{path} is not a valid model: {describe(error)}.") from error
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path} is damaged: {error}.") from error
+
+
+def describe(error: ValidationError) -> str:
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))
+        for fault in error.errors()
+    )

@@ -1,0 +1,10 @@
+"""Where the synthetic sample slide is."""
+
+from pathlib import Path
+
+
+def sample_path() -> Path:
+    """The synthetic biopsy: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    inside = package / "sample_data"
+    return (inside if inside.exists() else package.parent / "sample_data") / "synthetic_biopsy.tiff"
