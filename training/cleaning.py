@@ -6,6 +6,7 @@ from pathlib import Path
 
 from napari_panda.errors import PandaError
 from napari_panda.files import write_csv
+from napari_panda.models.distributions import expected_grade
 from training.evaluation.pairing import pair
 from training.tables import Label, Prediction
 
@@ -45,7 +46,7 @@ def continuous_grade(prediction: Prediction) -> float:
     if prediction.score is not None:
         return prediction.score
     if prediction.distribution is not None:
-        return float(sum(grade * share for grade, share in enumerate(prediction.distribution)))
+        return float(expected_grade(prediction.distribution))
     return float(prediction.isup)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from napari_panda.files import write_text
 from training.evaluation import wording
@@ -25,10 +26,10 @@ def write_report(
     `metrics` may hold the keys of `measure`, and `tiles`, `notes`, `problems`, `mcnemar` and `panel`.
     `curves` maps a caption to a CSV log with an `epoch` column and columns named `train_*` and `val_*`.
     """
-    text = json.dumps(metrics, indent=2, allow_nan=False, default=_as_json)
-    page = _page(json.loads(text), title, curves or {})
+    without_nan = json.loads(json.dumps(metrics, default=_as_json), parse_constant=lambda _: None)
+    page = _page(without_nan, title, curves or {})
     try:
-        write_text(Path(out) / "metrics.json", f"{text}\n")
+        write_text(Path(out) / "metrics.json", json.dumps(without_nan, indent=2) + "\n")
         write_text(Path(out) / "report.html", page)
     except OSError as error:
         raise EvaluationError(f"The report cannot be written to {out}: {error}. Choose another folder.") from error
@@ -37,6 +38,8 @@ def write_report(
 def _as_json(value: object) -> object:
     if isinstance(value, Problem):
         return asdict(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
     raise TypeError(f"{type(value).__name__} cannot go in metrics.json")
 
 

@@ -13,7 +13,7 @@ BENIGN_WORDS = {"benign", "negative", "neg", "normal", "no cancer", "no tumor", 
 PADDING = " \t\r\n\xa0\u2007\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 SLIDE_SUFFIX = re.compile(r"(\.ome)?\.(tiff?|svs|ndpi|mrxs|scn|bif|vms|vmu|svslide|czi|dcm|zarr|png|jpe?g)$", re.I)
 
-_WHOLE = r"(\d{1,2})(?:[.,]0+)?"
+_WHOLE = r"(\d{1,2})(?:[.,]0+)?(?:e[+-]?0+)?"
 _GRADE = re.compile(rf"(?:(?:who|isup|grade|group|gg|g)[ :/_-]*)*{_WHOLE}")
 _ROMAN = re.compile(r"(?:(?:who|isup|grade|group|gg)[ :/_-]*)*(i{1,3}|iv|v)")
 _ROMAN_NUMERALS = ("i", "ii", "iii", "iv", "v")
@@ -50,7 +50,7 @@ def without_slide_suffix(image_id: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """The same for names that differ only by case or spaces."""
+    """The same for names that differ only by case, spaces or a final full stop."""
     return _folded(name).replace(" ", "")
 
 
@@ -117,4 +117,4 @@ def parse_number(cell: str) -> float:
 
 
 def _folded(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).removesuffix(".")

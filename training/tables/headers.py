@@ -18,6 +18,10 @@ class Field:
         return any(re.fullmatch(self.pattern, plain(spelling)) for spelling in (header, without_remark))
 
 
+def mentions(header: str, words: set[str]) -> bool:
+    return not words.isdisjoint(re.split(r"[\W_]+", header.casefold()))
+
+
 def plain(header: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", header).casefold())
 
@@ -35,7 +39,8 @@ SECONDARY = Field(
     "the secondary pattern", "secondary", "secondary(gleason)?(pattern|grade)?|gleason(secondary(pattern)?|2)"
 )
 LAB = Field("the lab", "lab", f"(lab|laboratory|(data)?provider|cent(er|re)|institution|institute|hospital){_NAMED}")
-PATIENT = Field("the patient", "patient", f"(patient|subject|case){_NAMED}|pid")
+PATIENT = Field("the patient", "patient", f"(patient|subject){_NAMED}|pid")
+CASE = Field("the patient", "case", f"case{_NAMED}")
 GROUP = Field("the group", "group_id", f"(duplicate)?group{_NAMED}")
 
 STATUS = Field("the status", "status", "status")

@@ -9,10 +9,12 @@ from training.tables.cells import name_key, parse_grade, parse_pattern, parse_sc
 from training.tables.problems import CellError, Problem
 from training.tables.table import Row, Table, read_table
 
+HINTS = {"lab": {"lab", "site", "source", "cohort", "hospital", "clinic"}, "patient": {"patient", "subject", "mrn"}}
+
 
 @dataclass(frozen=True)
 class Label:
-    """A slide's reference grade. `gleason` is None where it is not known; `lab` and `patient` are then ""."""
+    """A slide's reference grade. Where they are not known, `gleason` is None, and `lab` and `patient` are ""."""
 
     image_id: str
     isup: int
@@ -39,19 +41,26 @@ class _LabelReader:
         self.scores = [table.column(field, parse_scores) for field in (headers.GLEASON, headers.GLEASON_SUM)]
         self.patterns = [table.column(field, parse_pattern) for field in (headers.PRIMARY, headers.SECONDARY)]
         self.lab = table.column(headers.LAB, name_key)
-        self.patient = table.column(headers.PATIENT)
+        self.patient = table.column(headers.PATIENT) or table.column(headers.CASE)
         if not (self.grade or any(self.scores) or all(self.patterns)):
             raise table.lacks("the ISUP grade or the Gleason score", "Name one isup_grade or gleason_score.")
         self.lab_spellings: dict[str, str] = {}
-        self.partly_filled = {
-            noun: column
-            for noun, column in (("lab", self.lab), ("patient", self.patient))
-            if any(map(column.value, table.rows))
-        }
+        optional = {"lab": self.lab, "patient": self.patient}
+        self.filled = {noun: column for noun, column in optional.items() if any(map(column.value, table.rows))}
+        for noun, column in optional.items():
+            if not column:
+                self._report_near_misses(noun)
+
+    def _report_near_misses(self, noun: str) -> None:
+        """An unrecognised patient column would silently let one patient into two folds."""
+        for header in self.table.headers:
+            if headers.mentions(header, HINTS[noun]):
+                cause = f"it may name the {noun} (if so, rename it {noun})"
+                self.table.report_whole(f"{self.table.name}, column {header!r}", cause, "not used")
 
     def label(self, image_id: str, row: Row) -> Label:
         isup, gleason = self._grade_and_score(image_id, row)
-        for noun, column in self.partly_filled.items():
+        for noun, column in self.filled.items():
             if not column.value(row):
                 self.table.report(row, image_id, f"the row names no {noun}", f"kept without a {noun}")
         lab = self.lab.value(row)

@@ -11,7 +11,7 @@ from training.tables.table import Column, Row, Table, read_table
 Panel = dict[str, dict[str, int]]
 """Reader -> image id -> ISUP grade."""
 
-NOT_READERS = (headers.LAB, headers.PATIENT, headers.FOLD, headers.GROUP, headers.PREDICTED_ISUP)
+NOT_READERS = (headers.LAB, headers.PATIENT, headers.CASE, headers.FOLD, headers.GROUP, headers.PREDICTED_ISUP)
 REFERENCE_HEADERS = {"isupgrade", "isup", "gleasonscore", "gleason", "label", "truth", "reference", "consensus"}
 
 

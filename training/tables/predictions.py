@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_panda.models.distributions import decide_grade
+from napari_panda.models.distributions import decide_grade, expected_grade
 from training.tables import headers
-from training.tables.cells import parse_grade, parse_number, quoted
+from training.tables.cells import name_key, parse_grade, parse_number, quoted
 from training.tables.problems import CellError, Problem, TableError
 from training.tables.table import Column, Row, Table, read_table
 
@@ -53,8 +53,8 @@ def read_prediction_table(path: Path | str, *, column: str | None = None) -> Pre
 class _PredictionReader:
     def __init__(self, table: Table, column: str | None) -> None:
         self.table = table
-        self.status = table.column(headers.STATUS, str.casefold)
-        self.has_own_statuses = any(self.status.value(row).casefold() in OWN_STATUSES for row in table.rows)
+        self.status = table.column(headers.STATUS, name_key)
+        self.has_own_statuses = any(name_key(self.status.value(row)) in OWN_STATUSES for row in table.rows)
         self.message = table.column(headers.MESSAGE)
         self.score = table.column(headers.CONTINUOUS_GRADE, parse_number)
         self.probabilities = self._probability_columns()
@@ -104,14 +104,15 @@ class _PredictionReader:
     def _implied_grades(self, row: Row) -> set[int]:
         implied: set[int] = set()
         if distribution := self._distribution(row):
-            implied |= {_decided(distribution), int(np.argmax(distribution)), round(np.dot(distribution, range(6)))}
+            mean = round(float(expected_grade(distribution)))
+            implied |= {_decided(distribution), int(np.argmax(distribution)), mean}
         if (score := self._score(row)) is not None:
             implied |= {int(np.clip(rounded(score), 0, 5)) for rounded in (np.floor, np.ceil)}
         return implied
 
     def prediction(self, image_id: str, row: Row) -> Prediction:
         status = self.status.value(row)
-        if self.has_own_statuses and status.casefold() != "graded":
+        if self.has_own_statuses and name_key(status) != "graded":
             reason = f": {message}" if (message := self.message.value(row)) else ""
             raise CellError(f"not graded (status {quoted(status)}){reason}")
         if self.grade and not self.grade.value(row):
