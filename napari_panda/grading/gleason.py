@@ -23,5 +23,7 @@ def biopsy_score(areas: Sequence[float], min_area: float = 0.0) -> str:
         return BENIGN
     primary = max(present, key=lambda pattern: (present[pattern], pattern))
     minor = MINOR_SHARE * sum(present.values())
-    others = [pattern for pattern, area in present.items() if pattern > primary or (pattern < primary and area >= minor)]
+    others = [
+        pattern for pattern, area in present.items() if pattern > primary or (pattern < primary and area >= minor)
+    ]
     return f"{primary}+{max(others, default=primary)}"

@@ -53,11 +53,11 @@ class Network(nn.Module):
         ).float()
         return logits
 
-    def slide_logits(self, features: Tensor, tissue: Tensor) -> Tensor:
+    def slide_logits(self, features: Tensor, tissue: Tensor, patterns: Tensor | None = None) -> Tensor:
         """(slides, outputs, bins), where the outputs are the grade and perhaps the primary pattern.
 
         `features` is (slides, tiles, width), and `tissue` each tile's share of tissue, 0 for padding.
-        A sheet counts as one tile.
+        A sheet counts as one tile. `patterns` stands in for this network's own pattern logits.
         """
         head = self.spec.slide_head
         assert head
@@ -65,8 +65,9 @@ class Network(nn.Module):
             parts = [features[:, 0]]
         else:
             parts = [self.attention(features, tissue).float()] if "features" in head.reads else []
-            if "patterns" in head.reads:  # detached, so that the pattern head keeps its meaning
-                parts.append(summarise_patterns(self.pattern_logits(features).detach(), tissue))
+            if "patterns" in head.reads:
+                logits = self.pattern_logits(features) if patterns is None else patterns
+                parts.append(summarise_patterns(logits.detach(), tissue))  # the pattern head keeps its own meaning
         return self.slide_head(torch.cat(parts, dim=1)).float().unflatten(1, (1 + head.primary, -1))
 
 

@@ -109,6 +109,7 @@ class ModelSpec(Strict):
     calibration: Calibration = Calibration()
     data: TrainingData = TrainingData()
     figures: tuple[Figure, ...] = ()
+    weaknesses: tuple[str, ...] = ()
 
 
 def read_spec(folder: Path) -> ModelSpec:

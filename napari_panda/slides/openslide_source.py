@@ -32,7 +32,9 @@ class OpenSlideSource:
         self.levels = []
         for size in self._handle.level_dimensions:
             factor = exact_downsample(full, size)
-            bounded = [min(side, math.ceil(extent / factor)) for side, extent in zip(size, (width, height), strict=True)]
+            bounded = [
+                min(side, math.ceil(extent / factor)) for side, extent in zip(size, (width, height), strict=True)
+            ]
             self.levels.append(Level(bounded[0], bounded[1], factor))
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:

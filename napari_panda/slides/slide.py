@@ -75,7 +75,9 @@ class Slide:
 
     def read(self, x: float, y: float, width: int, height: int, mpp: float) -> Rgb:
         """`width` × `height` pixels of `mpp` µm, from the corner (`x`, `y`) in µm. Beyond the slide all is white."""
-        usable = [i for i, level in enumerate(self.levels) if level.downsample * self.known_mpp <= mpp * LEVEL_TOLERANCE]
+        usable = [
+            i for i, level in enumerate(self.levels) if level.downsample * self.known_mpp <= mpp * LEVEL_TOLERANCE
+        ]
         index = max(usable, default=0)
         level_mpp = self.levels[index].downsample * self.known_mpp
         scale = mpp / level_mpp

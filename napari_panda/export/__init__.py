@@ -1,0 +1,1 @@
+"""Gradings -> tables, JSON and GeoJSON."""

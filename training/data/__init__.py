@@ -1,0 +1,1 @@
+"""Users' slides, masks and tile folders -> checked sources, folds, and a cache of tiles."""

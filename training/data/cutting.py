@@ -1,0 +1,114 @@
+"""Cutting one source into a zarr group. This runs in worker processes, so it imports no torch."""
+
+from pathlib import Path
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from PIL import Image
+from zarr.codecs import BloscCodec
+
+from napari_panda.errors import PandaError, RefusedError
+from napari_panda.files import replacing
+from napari_panda.slides.slide import open_slide
+from napari_panda.slides.source import Rgb
+from napari_panda.tissue.mask import find_tissue
+from napari_panda.tissue.tiles import Tiling, cover_image, plan_tiles, read_tiles
+from training.data.masks import MASK_VALUES, mask_shares
+from training.data.sources import LabelledSlide, Source, TileSet
+
+TILES_PER_FILE = 256
+Fault = tuple[str, str]  # cause, action
+
+
+def cut(source: Source, tiling: Tiling, shifts: tuple[float, ...], coarsest_mpp: float, target: Path) -> str | None:
+    """Writes `target` whole or not at all. Returns the cause if the source cannot be used."""
+    try:
+        with replacing(target) as draft:
+            writer = _Writer(draft, tiling.tile_px)
+            if isinstance(source, TileSet):
+                _cut_images(source, tiling, coarsest_mpp, writer)
+            else:
+                _cut_slide(source, tiling, shifts, coarsest_mpp, writer)
+            writer.finish()
+    except PandaError as error:
+        return str(error).rstrip(".")
+    return None
+
+
+class _Writer:
+    """The arrays: `tiles`, and `index` with each tile's grid number, share of tissue and shares of mask values."""
+
+    def __init__(self, path: Path, px: int) -> None:
+        self._group = zarr.open_group(path, mode="w")
+        self._tiles = self._group.create_array(
+            "tiles",
+            shape=(0, px, px, 3),
+            chunks=(1, px, px, 3),
+            shards=(TILES_PER_FILE, px, px, 3),
+            dtype="uint8",
+            compressors=BloscCodec(cname="zstd", clevel=1, shuffle="shuffle", typesize=3),
+        )
+        self._rows: list[NDArray] = []
+        self._pending: list[Rgb] = []
+        self.faults: list[Fault] = []
+
+    def add(self, tiles: Rgb, grid: int, tissue: NDArray, shares: NDArray) -> None:
+        self._rows.append(np.column_stack([np.full(len(tiles), grid), tissue, shares]))
+        self._pending += list(tiles)
+        while len(self._pending) >= TILES_PER_FILE:
+            self._flush()
+
+    def finish(self) -> None:
+        if self._pending:
+            self._flush()
+        if not self._tiles.shape[0]:
+            raise RefusedError("; ".join(cause for cause, _ in self.faults) or "no tile could be read")
+        self._group.create_array("index", data=np.concatenate(self._rows).astype(np.float32))
+        self._group.attrs["faults"] = list(dict.fromkeys(self.faults))
+
+    def _flush(self) -> None:
+        self._tiles.append(np.stack(self._pending[:TILES_PER_FILE]))
+        del self._pending[:TILES_PER_FILE]
+
+
+def _cut_slide(
+    source: LabelledSlide, tiling: Tiling, shifts: tuple[float, ...], coarsest_mpp: float, writer: _Writer
+) -> None:
+    with open_slide(source.path, source.mpp) as slide:
+        _check_resolution(slide.known_mpp, coarsest_mpp)
+        tissue_mask = find_tissue(slide)
+        for grid, shift in enumerate(shifts):
+            plan = plan_tiles(slide, tissue_mask, tiling, shift)
+            shares = np.zeros((len(plan.cells), MASK_VALUES), np.float32)
+            if source.mask and tiling.layout == "bag":
+                try:
+                    shares = mask_shares(source.mask, slide.size_um, plan)
+                except (OSError, ValueError, RuntimeError, IndexError) as error:
+                    writer.faults.append((f"{source.mask.name} cannot be used: {error}", "kept without its mask"))
+            size = tiling.sheet_side**2 if tiling.layout == "sheet" else TILES_PER_FILE
+            for number, (tiles, readable) in enumerate(read_tiles(slide, plan, size)):
+                batch = slice(number * size, (number + 1) * size)
+                writer.add(tiles[readable], grid, plan.tissue[batch][readable], shares[batch][readable])
+                if not readable.all():
+                    writer.faults.append(("some of its tissue cannot be read", "kept without those tiles"))
+                if tiling.layout == "sheet":
+                    break
+
+
+def _cut_images(source: TileSet, tiling: Tiling, coarsest_mpp: float, writer: _Writer) -> None:
+    _check_resolution(source.mpp, coarsest_mpp)
+    for path in source.paths:
+        try:
+            with Image.open(path) as image:
+                pixels = np.asarray(image.convert("RGB"))
+        except (OSError, Image.DecompressionBombError):
+            writer.faults.append((f"{path} is not a readable image", "kept without it"))
+            continue
+        tiles = cover_image(pixels, source.mpp, tiling, overlap=0.5)
+        writer.add(tiles, 0, np.ones(len(tiles)), np.zeros((len(tiles), MASK_VALUES)))
+
+
+def _check_resolution(mpp: float, coarsest_mpp: float) -> None:
+    if mpp > coarsest_mpp:
+        raise RefusedError(f"at {mpp:.3g} µm per pixel it is coarser than the recipe's limit of {coarsest_mpp:g}")

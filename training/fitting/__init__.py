@@ -1,0 +1,1 @@
+"""Cached tiles + a recipe -> trained networks."""
