@@ -1,7 +1,21 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+from napari_panda.synthetic import draw_biopsy, write_slide
+
+# Before napari is imported: neither its settings nor ours may touch the user's own.
+HOME = tempfile.TemporaryDirectory()
+for variable in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "NAPARI_PANDA_HOME"):
+    os.environ[variable] = HOME.name
+os.environ["NAPARI_CONFIG"] = str(Path(HOME.name) / "napari.yaml")
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def pytest_unconfigure():
+    HOME.cleanup()
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +25,39 @@ def shared_data():
     if not folder:
         pytest.skip("NAPARI_PANDA_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real_slide(shared_data):
+    """Radboud, Gleason 4+3, as published."""
+    return shared_data / "panda-mini" / "train_images" / "006f6aa35a78965c92fffd1fbd53a058.tiff"
+
+
+@pytest.fixture(scope="session")
+def biopsy():
+    return draw_biopsy({4: 0.5}, seed=3, length_mm=2.5, width_mm=0.6)
+
+
+@pytest.fixture(scope="session")
+def biopsy_path(biopsy, tmp_path_factory):
+    path = tmp_path_factory.mktemp("slides") / "synthetic-biopsy.tiff"
+    write_slide(path, biopsy.image, biopsy.mpp)
+    return path
+
+
+@pytest.fixture
+def slide_file(tmp_path):
+    def write(image, mpp=1.0, name="slide.tiff", lossless=True):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_slide(path, image, mpp, lossless=lossless)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    from napari_panda import load_model
+
+    return load_model("bundled", "cpu")

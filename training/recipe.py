@@ -28,7 +28,7 @@ Amount = Annotated[float, Field(ge=0)]
 class EncoderChoice(Strict):
     name: str  # a timm name, "hf-hub:owner/name", or gleason_cnn
     pretrained: bool = True
-    arguments: dict[str, JsonValue] = {}
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
     stage: int | None = None
     pooling: Literal["average", "gem", "native"] = "native"
 
@@ -94,6 +94,7 @@ class Recipe(Strict):
     shifts: tuple[Share, ...] = Field((0.0,), min_length=1)  # grids to train on, in tiles
     coarsest_mpp: PositiveFloat
     preprocessing: Preprocessing | None = None  # by default the encoder's own
+    balance_stain: bool = False
     encoder: EncoderChoice
     slide_head: SlideHeadSpec | None = None
     pattern_head: PatternHeadSpec | None = None
@@ -141,9 +142,12 @@ class Recipe(Strict):
         return self
 
     def network(self, encoder: EncoderSpec, preprocessing: Preprocessing) -> NetworkSpec:
+        preprocessing = self.preprocessing or preprocessing
+        if self.balance_stain:
+            preprocessing = preprocessing.model_copy(update={"balance_stain": True})
         return NetworkSpec(
             tiling=self.tiling,
-            preprocessing=self.preprocessing or preprocessing,
+            preprocessing=preprocessing,
             encoder=encoder,
             slide_head=self.slide_head,
             pattern_head=self.pattern_head,

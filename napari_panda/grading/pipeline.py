@@ -44,7 +44,7 @@ def grade_steps(slide: Slide, model: Model, *, borrow_patterns: bool = True) -> 
     pattern_model = _pattern_model(slide, model, borrow_patterns)
     mappers = [member for member in pattern_model.members if member.spec.network.maps_cancer] if pattern_model else []
     groups = by_tiling(dict.fromkeys(mappers + graders))
-    passes = []
+    passes: list[Pass] = []
     for tiling, group in groups.items():
         plan = plan_tiles(slide, mask, tiling)
         current = Pass(tiling, plan, [m for m in group if m in graders], [m for m in group if m in mappers])

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from napari_panda.grading.gleason import BENIGN
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.models.distributions import expected_grade
 from napari_panda.tissue.mask import TissueMask
@@ -81,14 +80,3 @@ class Grading:
         if abs(self.cancer_probability - point) < CLOSE_MARGIN * 2 * min(point, 1 - point):
             return 0 if self.isup else best
         return second if self.isup and self.distribution[best] - self.distribution[second] < CLOSE_MARGIN else None
-
-    @property
-    def headline(self) -> str:
-        """The grade and the score in words."""
-        if self.gleason in (None, BENIGN):
-            return grade_name(self.isup)
-        return f"{grade_name(self.isup)} · Gleason {self.gleason}"
-
-
-def grade_name(isup: int) -> str:
-    return f"ISUP grade {isup}" if isup else "Benign"

@@ -13,9 +13,13 @@ HUB_PREFIX = "hf-hub:"
 ModelSource = str | os.PathLike[str] | None
 
 
+def user_folder() -> Path:
+    return Path(os.environ.get("NAPARI_PANDA_HOME") or user_data_path("napari-panda", appauthor=False))
+
+
 def installed_models() -> dict[str, Path]:
     """The bundled model, then those in the user's data folder."""
-    added = sorted((user_data_path("napari-panda") / "models").glob(f"[!.]*/{SPEC_FILE}"))
+    added = sorted((user_folder() / "models").glob(f"[!.]*/{SPEC_FILE}"))
     bundled = {BUNDLED: Path(__file__).with_name(BUNDLED)}
     return bundled | {path.parent.name: path.parent for path in added if path.parent.name not in bundled}
 

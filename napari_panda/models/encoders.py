@@ -39,7 +39,7 @@ class Encoder(nn.Module):
     def __init__(self, spec: EncoderSpec, tile_px: int) -> None:
         super().__init__()
         self.spec = spec
-        self.body: Any = build_body(spec, tile_px)
+        self.body = build_body(spec, tile_px)
         if spec.stage is not None:
             self.width: int = self.body.feature_info[spec.stage]["num_chs"]
         else:
@@ -65,7 +65,7 @@ class Encoder(nn.Module):
         return self.pool(self.feature_map(images)).flatten(1)
 
 
-def build_body(spec: EncoderSpec, tile_px: int, weights_from: str | None = None) -> nn.Module:
+def build_body(spec: EncoderSpec, tile_px: int, weights_from: str | None = None) -> Any:
     """An untrained body, or timm's pretrained one named by `weights_from`. Only the latter reads or fetches files."""
     arguments: dict[str, Any] = dict(spec.arguments)
     if spec.architecture == GLEASON_CNN:
@@ -77,7 +77,8 @@ def build_body(spec: EncoderSpec, tile_px: int, weights_from: str | None = None)
     if "mlp_layer" in arguments:  # foundation models name a class of timm.layers
         arguments["mlp_layer"] = MLP_LAYERS[arguments["mlp_layer"]]
     name = weights_from or spec.architecture
-    body: Any = timm.create_model(name, pretrained=weights_from is not None, **arguments | {"num_classes": 0})
+    arguments["num_classes"] = 0
+    body: Any = timm.create_model(name, pretrained=weights_from is not None, **arguments)
     if spec.stage is not None:
         body.prune_intermediate_layers([spec.stage], prune_norm=True)
     return body

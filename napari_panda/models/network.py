@@ -10,6 +10,7 @@ from napari_panda.models.spec import NetworkSpec, SlideHeadSpec
 ATTENTION_WIDTH = 256
 SUMMARY_WIDTH = 22
 TOP_TILES = (2, 8)
+TYPICAL_ABSORBANCE = (0.3, 0.6, 0.38)  # of H&E-stained tissue, in red, green and blue
 IMPOSSIBLE = -1e4  # a logit that half precision can hold
 
 
@@ -37,7 +38,8 @@ class Network(nn.Module):
     def prepare(self, images: Tensor) -> Tensor:
         """(n, 3, height, width) RGB bytes -> the encoder's input."""
         rules = self.spec.preprocessing
-        pixels = (images.flip(1) if rules.channel_order == "bgr" else images) / 255
+        pixels = balance_stain(images / 255) if rules.balance_stain else images / 255
+        pixels = pixels.flip(1) if rules.channel_order == "bgr" else pixels
         pixels = ((1 - pixels if rules.invert else pixels) - self.mean) / self.std
         return pixels.contiguous(memory_format=torch.channels_last)
 
@@ -69,6 +71,16 @@ class Network(nn.Module):
                 logits = self.pattern_logits(features) if patterns is None else patterns
                 parts.append(summarise_patterns(logits.detach(), tissue))  # the pattern head keeps its own meaning
         return self.slide_head(torch.cat(parts, dim=1)).float().unflatten(1, (1 + head.primary, -1))
+
+
+def balance_stain(pixels: Tensor) -> Tensor:
+    """Scale each colour's absorbance, so that every image's tissue has the same mean. Glass stays white."""
+    absorbance = -pixels.clamp(min=1 / 255).log()
+    typical = absorbance.new_tensor(TYPICAL_ABSORBANCE).view(3, 1, 1)
+    tissue = (10 * (absorbance[:, 1:2] - 0.1)).clamp(0, 1)
+    total, area = (absorbance * tissue).mean((2, 3), keepdim=True), tissue.mean((2, 3), keepdim=True)
+    mean = (total + 0.02 * typical) / (area + 0.02)  # an image with next to no tissue is left as it is
+    return (-absorbance * typical / mean).exp()
 
 
 class AttentionPool(nn.Module):

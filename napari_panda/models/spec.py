@@ -20,8 +20,9 @@ class Strict(BaseModel):
 
 
 class Preprocessing(Strict):
-    """Pixels are scaled to 0–1, inverted if asked, and standardised."""
+    """Pixels are scaled to 0–1, balanced and inverted if asked, and standardised."""
 
+    balance_stain: bool = False  # bring each image's tissue to one mean colour
     channel_order: Literal["rgb", "bgr"] = "rgb"
     invert: bool = False
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)

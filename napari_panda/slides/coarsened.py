@@ -31,7 +31,7 @@ class CoarsenedSource:
                 block = pixels[row : row + BLOCK_SIDE, column : column + BLOCK_SIDE]
                 left, top = 2 * (x + column), 2 * (y + row)
                 size = min(2 * block.shape[1], finer.width - left), min(2 * block.shape[0], finer.height - top)
-                block[:] = Image.fromarray(self.read(level - 1, left, top, *size)).reduce(2)
+                block[:] = np.asarray(Image.fromarray(self.read(level - 1, left, top, *size)).reduce(2))
         return pixels
 
     def close(self) -> None:

@@ -1,8 +1,9 @@
 """Finding slide files, and naming them."""
 
-from collections import Counter
-from collections.abc import Iterable
-from os.path import commonpath
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
+from os.path import abspath
 from pathlib import Path
 
 from napari_panda.slides.slide import SUFFIXES
@@ -11,18 +12,37 @@ from napari_panda.slides.slide import SUFFIXES
 def find_slides(paths: Iterable[Path]) -> list[Path]:
     """Folders are searched at every depth. Any other path is kept, so that opening it can say what is wrong."""
     found = []
-    for path in paths:
-        path = path.expanduser().absolute()
+    for path in map(tidy_path, paths):
         found += sorted(filter(_is_slide_file, path.rglob("*"))) if path.is_dir() else [path]
     return list({path.resolve(): path for path in found}.values())
 
 
-def image_ids(paths: list[Path]) -> list[str]:
-    """Each file's stem; where stems collide, its path below the folder that the colliding files share."""
-    stems = Counter(path.stem.casefold() for path in paths)
-    colliding = [path.parent for path in paths if stems[path.stem.casefold()] > 1]
-    root = commonpath(colliding) if colliding else ""
-    return [path.stem if stems[path.stem.casefold()] == 1 else path.relative_to(root).as_posix() for path in paths]
+def tidy_path(path: Path) -> Path:
+    """Absolute and without "..". Unlike `resolve`, it keeps a link's own name."""
+    return Path(abspath(path.expanduser()))  # noqa: PTH100
+
+
+def image_ids(paths: list[Path], taken: Mapping[Path, str] | None = None) -> list[str]:
+    """Each file's stem; where stems collide, its path below the folder that the colliding files share.
+
+    Files in `taken` already have an id, which they keep and no other file gets.
+    """
+    taken = taken or {}
+    namesakes = defaultdict(list)
+    for path in dict.fromkeys([*taken, *paths]):
+        namesakes[path.stem.casefold()].append(path)
+    used = {name.casefold() for name in taken.values()}
+    ids = dict(taken)
+    for path in (path for path in paths if path not in taken):
+        group = namesakes[path.stem.casefold()]
+        depths = zip(*(other.parent.parts for other in group), strict=False)
+        shared = len(list(takewhile(lambda names: len(set(names)) == 1, depths))) or 1  # at least the drive
+        name = path.stem if len(group) == 1 else "/".join(path.parts[shared:])
+        while name.casefold() in used:
+            name += "_"
+        used.add(name.casefold())
+        ids[path] = name
+    return [ids[path] for path in paths]
 
 
 def _is_slide_file(path: Path) -> bool:

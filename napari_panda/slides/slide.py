@@ -12,13 +12,14 @@ from PIL import Image
 
 from napari_panda.errors import RefusedError, SlideError, UnknownSpacingError
 from napari_panda.slides.coarsened import CoarsenedSource
-from napari_panda.slides.openslide_source import OpenSlideSource
+from napari_panda.slides.openslide_source import OpenSlideSource, recognises
 from napari_panda.slides.source import WHITE, Rgb
 
 if TYPE_CHECKING:
     import dask.array as da
 
 SUFFIXES = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".vms", ".vmu", ".svslide", ".dcm")
+SHARED_SUFFIXES = (".tif", ".tiff", ".czi", ".dcm")
 MPP_RANGE = (0.05, 16.0)
 LEVEL_TOLERANCE = 1.05  # a level this much coarser than asked for still serves
 FINGERPRINT_SAMPLES = 16
@@ -118,6 +119,12 @@ class Slide:
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
     """Open a whole-slide image. `mpp`, in µm per pixel, overrides the file's own spacing."""
     return Slide(Path(path).expanduser(), mpp)
+
+
+def is_whole_slide(path: Path) -> bool:
+    """For suffixes that other images share, the content decides. A damaged slide counts, so its error is shown."""
+    suffix = path.suffix.lower()
+    return suffix in SUFFIXES and (suffix not in SHARED_SUFFIXES or recognises(path))
 
 
 def resample(pixels: Rgb, width: int, height: int, box: tuple[float, float, float, float] | None = None) -> Rgb:

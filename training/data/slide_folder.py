@@ -9,7 +9,7 @@ from pathlib import Path
 from scipy.cluster.hierarchy import DisjointSet
 
 from napari_panda.errors import PandaError, UnknownSpacingError
-from napari_panda.slides.finding import find_slides
+from napari_panda.slides.finding import find_slides, tidy_path
 from napari_panda.slides.slide import open_slide
 from training.data.sources import LabelledSlide
 from training.errors import TrainingError
@@ -41,7 +41,7 @@ def match_slides(
     masks = {path.stem[: -len(MASK_ENDING)].casefold(): path for path in files if _is_mask(path)}
     by_name = defaultdict(list)
     for path in files:
-        relative = path.relative_to(folder.expanduser().absolute())
+        relative = path.relative_to(tidy_path(folder))
         for name in {path.stem, path.name, relative.as_posix(), relative.with_suffix("").as_posix()}:
             by_name[name.casefold()].append(path)
 

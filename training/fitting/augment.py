@@ -2,6 +2,7 @@
 
 import math
 
+import imagecodecs
 import numpy as np
 import torch
 from skimage.color import hed_from_rgb, rgb_from_hed
@@ -17,7 +18,7 @@ CUTOUT_HOLES = 8
 
 def turn_each(tiles: Rgb, rng: np.random.Generator) -> Rgb:
     """Flip and transpose every tile by itself."""
-    turned = (np.rot90(tile, rng.integers(4)) for tile in tiles)
+    turned = (np.rot90(tile, int(rng.integers(4))) for tile in tiles)
     return np.stack([tile[::-1] if rng.random() < 0.5 else tile for tile in turned])
 
 
@@ -46,7 +47,7 @@ def augment(images: Tensor, settings: Augmentation, rng: np.random.Generator) ->
     if rng.random() < settings.resolution:
         images = transforms.resize(transforms.resize(images, [round(side / rng.uniform(1.2, 2.4))]), [side])
     if rng.random() < settings.compression:
-        images = transforms.jpeg(images, int(rng.integers(35, 90)))
+        images = _compress(images, int(rng.integers(35, 90)))
     if rng.random() < settings.cutout:
         hole = side // 12
         for top, left in rng.integers(side - hole, size=(CUTOUT_HOLES, 2)):
@@ -60,6 +61,12 @@ def _warp(pixels: Tensor, angle: float, zoom: float, shift: tuple[float, float])
     matrix = torch.tensor([[[cos, -sin, 2 * shift[0]], [sin, cos, 2 * shift[1]]]])
     grid = affine_grid(matrix, [1, *pixels.shape[1:]], align_corners=False).expand(len(pixels), -1, -1, -1)
     return grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
+
+
+def _compress(images: Tensor, quality: int) -> Tensor:
+    pictures = images.permute(0, 2, 3, 1).contiguous().numpy()
+    decoded = [imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(picture, level=quality)) for picture in pictures]
+    return torch.from_numpy(np.stack(decoded)).permute(0, 3, 1, 2)
 
 
 def _restain(pixels: Tensor, strength: float, rng: np.random.Generator) -> Tensor:

@@ -99,7 +99,7 @@ class Ensemble:
         """Sources that no member held out are dealt to the members in turn."""
         owners = [self.folds[entry.source.name] for entry in entries]
         owners = [fold if 0 <= fold < len(fits) else number % len(fits) for number, fold in enumerate(owners)]
-        files = {}
+        files: dict[Path, Path] = {}
         for fit in fits:
             own = [entry for entry, owner in zip(entries, owners, strict=True) if owner == fit.fold]
             files |= cache_features(self.network(fit), own, self.recipe, stage, self.cluster)

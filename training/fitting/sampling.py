@@ -17,7 +17,7 @@ FEWEST_OF_A_PATTERN = 3
 
 
 def balanced(weights: NDArray, classes: Sequence[int], labs: Sequence[str], balance: float) -> NDArray[np.float64]:
-    """Probabilities under which classes are equally likely. Within one, labs go from their own share (0) to even (1)."""
+    """Chances that make classes equally likely. Within one, labs go from their own share (0) to even (1)."""
     _, class_of = np.unique(classes, return_inverse=True)
     _, cell_of = np.unique([f"{name} {lab}" for name, lab in zip(classes, labs, strict=True)], return_inverse=True)
     weights = weights / np.bincount(cell_of, weights)[cell_of] ** balance

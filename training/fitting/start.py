@@ -61,7 +61,7 @@ class Start:
         except Exception as error:  # timm and the hub's client raise many kinds
             raise TrainingError(
                 f"The encoder “{choice.name}” could not be built or fetched: {error}\n"
-                "Pretrained weights come from huggingface.co. To start without them, add --set encoder.pretrained=false."
+                "Pretrained weights come from huggingface.co. To do without, add --set encoder.pretrained=false."
             ) from error
         self._pretrained = body.state_dict() if pretrained else {}
         config = getattr(body, "pretrained_cfg", {})

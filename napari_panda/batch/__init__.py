@@ -1,0 +1,1 @@
+"""Many slides, and grading in another process."""

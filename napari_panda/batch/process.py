@@ -1,0 +1,112 @@
+"""Grading in a child process.
+
+The window then never imports torch: it cannot freeze while that loads, a crash costs one grade rather than the
+application, and on Windows torch's libraries do not meet those that Qt has loaded.
+"""
+
+import itertools
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from napari_panda.batch.outcome import NoGrade
+from napari_panda.grading.result import Grading, Progress
+from napari_panda.slides.slide import Slide
+
+CRASHED = "Grading stopped unexpectedly. The slide may be damaged, or the computer short of memory. Try again."
+
+
+@dataclass(frozen=True)
+class Request:
+    number: int
+    path: Path | None  # None only loads the model
+    mpp: float | None
+    model: str | None
+    device: str | None
+
+
+@dataclass(frozen=True)
+class Cancel:
+    number: int
+
+
+@dataclass(frozen=True)
+class Devices:
+    names: tuple[str, ...]
+
+
+Reply = Progress | Grading | NoGrade | Devices
+
+
+class GradingProcess:
+    """Requests are served in turn. `on_reply` gets each reply with its request's number, on another thread."""
+
+    def __init__(self, on_reply: Callable[[int, Reply], None]) -> None:
+        self._on_reply = on_reply
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._listener: threading.Thread | None = None
+        self._pending: set[int] = set()
+
+    def submit(self, slide: Slide | None, model: str | None, device: str | None) -> int:
+        number = next(self._numbers)
+        with self._lock:
+            if self._child is None:
+                self._start()
+            if slide:
+                self._pending.add(number)
+            path, mpp = (slide.path, slide.mpp_override) if slide else (None, None)
+            self._send(Request(number, path, mpp, model, device))
+        return number
+
+    def cancel(self, number: int) -> None:
+        with self._lock:
+            self._pending.discard(number)
+            self._send(Cancel(number))
+
+    def close(self) -> None:
+        with self._lock:
+            self._pending.clear()
+            if self._child:
+                self._child.kill()
+        if self._listener:
+            self._listener.join()
+
+    def _start(self) -> None:
+        command = [sys.executable, "-P", "-m", "napari_panda.batch.worker"]
+        no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, creationflags=no_window)
+        self._listener = threading.Thread(target=self._listen, args=(self._child,), daemon=True)
+        self._listener.start()
+
+    def _send(self, message: Request | Cancel) -> None:
+        if self._child and self._child.stdin:
+            with suppress(OSError):  # a dead child is noticed by the listener
+                pickle.dump(message, self._child.stdin)
+                self._child.stdin.flush()
+
+    def _listen(self, child: "subprocess.Popen[bytes]") -> None:
+        assert child.stdout
+        with suppress(OSError), child:
+            for number, reply in read_messages(child.stdout):
+                if isinstance(reply, Grading | NoGrade):
+                    self._pending.discard(number)
+                self._on_reply(number, reply)
+            with self._lock:
+                self._child, lost, self._pending = None, self._pending, set()
+            for number in sorted(lost):
+                self._on_reply(number, NoGrade("failed", CRASHED))
+
+
+def read_messages(stream: IO[bytes]) -> Iterator[Any]:
+    """Only for the pipe between our own two processes, since it unpickles."""
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(stream)

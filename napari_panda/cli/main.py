@@ -1,0 +1,78 @@
+"""The commands. Each imports what it needs, so that the viewer never loads torch, nor grading Qt."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from napari_panda.cli import models
+from napari_panda.errors import PandaError
+from napari_panda.sample import sample_path
+from napari_panda.terminal import console, run_app
+
+app = typer.Typer(
+    help="Grade prostate biopsy slides. Research use, not for diagnosis.\n\n"
+    "With no command, `napari-panda [SLIDE | FOLDER ...]` opens the viewer.",
+    add_completion=False,
+)
+app.add_typer(models.app, name="models")
+
+
+@app.command()
+def view(
+    paths: Annotated[list[Path] | None, Argument(help="Slides or folders.", show_default="a synthetic sample")] = None,
+) -> None:
+    """Open the viewer with the grading panel."""
+    slides = _slides_in(paths) if paths else [sample_path()]
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"} & {
+        name for name, value in os.environ.items() if value
+    }:
+        if paths:
+            raise PandaError("There is no display for the viewer. Use `napari-panda grade PATH --out DIR` instead.")
+        from napari_panda.cli.grading import print_sample
+
+        console.print("There is no display for the viewer, so the synthetic sample is graded here.\n")
+        print_sample()
+    else:
+        from napari_panda.viewer.binding import require_qt
+
+        require_qt()
+        from napari_panda.viewer.window import run_viewer
+
+        run_viewer(slides)
+
+
+@app.command()
+def grade(
+    paths: Annotated[list[Path], Argument(help="Slides, or folders to search for them.")],
+    out: Annotated[Path, Option(help="The folder for grades.csv and each slide's JSON and GeoJSON.")],
+    model: Annotated[str | None, Option(help="A model's name, its folder, or hf-hub:owner/name.")] = None,
+    mpp: Annotated[float | None, Option(help="µm per pixel, in place of what the files state.")] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+) -> None:
+    """Grade slides without the viewer. The exit code is 0 only if every one was graded."""
+    from napari_panda.slides.slide import check_spacing
+
+    slides = _slides_in(paths)
+    if mpp is not None:
+        check_spacing(mpp)
+    from napari_panda.cli.grading import grade_and_print
+
+    raise typer.Exit(0 if grade_and_print(slides, out, model, mpp, device) else 1)
+
+
+def _slides_in(paths: list[Path]) -> list[Path]:
+    from napari_panda.slides.finding import find_slides
+
+    if slides := find_slides(paths):
+        return slides
+    raise PandaError(f"No slides were found in {', '.join(map(str, paths))}.")
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    has_command = bool(arguments) and arguments[0] in ("view", "grade", "models", "--help")
+    run_app(app, "napari-panda", arguments if has_command else ["view", *arguments])

@@ -1,0 +1,76 @@
+"""The layers drawn over the slide on show."""
+
+import napari
+import numpy as np
+from napari.layers import Image
+from numpy.typing import NDArray
+
+from napari_panda.export.heatmaps import LEFT_OUT, Heatmap
+from napari_panda.grading.tile_scores import TileScores
+from napari_panda.tissue.grid import Grid
+from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.viewer.reader import placement
+
+
+class Overlay:
+    """One image layer that exists only while it has something to show."""
+
+    def __init__(self, viewer: napari.Viewer, name: str, **settings: object) -> None:
+        self._viewer, self._name, self._settings = viewer, name, settings
+        self._grid: Grid | None = None
+        self.layer: Image | None = None
+
+    def draw(self, image: NDArray[np.uint8], grid: Grid) -> None:
+        layers, place = self._viewer.layers, placement(grid.cell_um, grid.x, grid.y)
+        selected = layers.selection.active
+        if self.layer is not None and self.layer in layers:
+            self.layer.data = image
+            if grid != self._grid:
+                self.layer.scale, self.layer.translate = place["scale"], place["translate"]
+        else:
+            self.layer = Image(image, name=self._name, interpolation2d="nearest", **place, **self._settings)
+            layers.append(self.layer)
+            layers.selection.active = selected
+        self._grid = grid
+
+    def clear(self) -> None:
+        layer, self.layer = self.layer, None
+        if layer is not None and layer in self._viewer.layers:
+            self._viewer.layers.remove(layer)
+
+
+class Overlays:
+    def __init__(self, viewer: napari.Viewer) -> None:
+        self.heatmap = Overlay(viewer, "Heatmap", rgb=True)
+        colours = {"colors": [(0, 0, 0, 0), np.array(LEFT_OUT) / 255], "name": "left out"}
+        self.left_out = Overlay(viewer, "Left out", colormap=colours, contrast_limits=(0, 1))
+        self._tiles: TileScores | None = None
+        self._mask: TissueMask | None = None
+
+    def show(self, tiles: TileScores | None, heatmap: Heatmap, mask: TissueMask | None) -> None:
+        self._tiles = tiles
+        if tiles is None:
+            self.heatmap.clear()
+        else:
+            self.heatmap.draw(*heatmap.paint(tiles, mask))
+        if mask is not self._mask:
+            self._mask = mask
+            if mask is not None and (left_out := mask.areas >= Area.INK).any():
+                self.left_out.draw(left_out.view(np.uint8), mask.grid)
+            else:
+                self.left_out.clear()
+
+    def clear(self) -> None:
+        self._tiles = self._mask = None
+        self.heatmap.clear()
+        self.left_out.clear()
+
+    def style(self, visible: bool, opacity: float) -> None:
+        for layer in (self.heatmap.layer, self.left_out.layer):
+            if layer is not None and (layer.visible, layer.opacity) != (visible, opacity):
+                layer.visible, layer.opacity = visible, opacity
+
+    def tile_at(self, x: float, y: float) -> TileScores | None:
+        if self._tiles is None or (cell := self._tiles.grid.cell_at(x, y)) is None:
+            return None
+        return self._tiles[(self._tiles.cells == cell).all(axis=1)] or None

@@ -1,0 +1,31 @@
+"""napari with the panel docked, for people who came for the panel."""
+
+from pathlib import Path
+
+import napari
+from napari._qt import qt_main_window
+from qtpy.QtWidgets import QApplication, QDockWidget
+
+from napari_panda.viewer.panel import GradingPanel
+
+NAPARI_DOCKS = ("layer controls", "layer list")  # the Window menu brings them back
+
+
+def open_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
+    qt_main_window.SHOW_QT_WARNING = False  # that PyQt5 is deprecated is nothing a pathologist can act on
+    viewer = napari.Viewer(title="napari-panda")
+    _, panel = viewer.window.add_plugin_dock_widget("napari-panda", "Prostate grading")
+    window = panel.window()
+    for dock in window.findChildren(QDockWidget):
+        if dock.objectName() in NAPARI_DOCKS:
+            dock.hide()
+    window.setGeometry(window.screen().availableGeometry())  # at once, unlike maximising, so the first view fits
+    window.showMaximized()
+    QApplication.processEvents()
+    panel.slide_bar.open_paths([str(path) for path in paths])
+    return viewer, panel
+
+
+def run_viewer(paths: list[Path]) -> None:
+    open_window(paths)
+    napari.run()

@@ -1,0 +1,70 @@
+"""Small models and damaged slides for the tests."""
+
+import numpy as np
+import tifffile
+import torch
+
+from napari_panda.models.member import save_network
+from napari_panda.models.network import Network
+from napari_panda.models.spec import ModelSpec, NetworkSpec
+
+PINK = (225, 150, 195)
+BAG = {
+    "tiling": {"mpp": 2, "tile_px": 64},
+    "preprocessing": {},
+    "encoder": {"architecture": "test_efficientnet"},
+    "slide_head": {"reads": ["features", "patterns"], "hidden": [16], "norm": "layer"},
+    "pattern_head": {},
+}
+SHEET = {
+    "tiling": {"layout": "sheet", "mpp": 2, "tile_px": 64, "sheet_side": 4},
+    "preprocessing": {"invert": True},
+    "encoder": {"architecture": "test_efficientnet", "pooling": "gem"},
+    "slide_head": {"hidden": [16]},
+}
+
+
+def glass(height=512, width=768):
+    return np.full((height, width, 3), 245, np.uint8)
+
+
+def write_model(folder, *networks, change=None, flips=1, **fields):
+    """Random weights; `change` may then set some."""
+    folder.mkdir(parents=True)
+    members = []
+    for number, fields_of_network in enumerate(networks):
+        torch.manual_seed(number)
+        network = Network(NetworkSpec(**fields_of_network))
+        if change:
+            with torch.no_grad():
+                change(network)
+        save_network(network, folder / f"{number}.safetensors")
+        members.append({"weights": f"{number}.safetensors", "network": network.spec, "flips": flips})
+    spec = ModelSpec(name=folder.name, licence="CC0", coarsest_mpp=2.5, members=members, **fields)
+    (folder / "model.json").write_text(spec.model_dump_json(), encoding="utf-8")
+    return folder
+
+
+def always(grade):
+    """A `change` that makes an LDL head answer with one grade, whatever it sees."""
+
+    def change(network):
+        from napari_panda.models.distributions import label_targets
+
+        head = network.spec.slide_head
+        network.slide_head[-1].weight.zero_()
+        network.slide_head[-1].bias[: head.bins] = torch.tensor(np.log(label_targets(head.bins, head.sigma)[grade]))
+
+    return change
+
+
+def damage_tiles(path, tiles, level=0):
+    """Overwrite the stored bytes of these (row, column) tiles."""
+    with tifffile.TiffFile(path) as file:
+        page = file.pages[level]
+        across = -(-page.imagewidth // page.tilewidth)
+        spans = [(page.dataoffsets[r * across + c], page.databytecounts[r * across + c]) for r, c in tiles]
+    with path.open("r+b") as file:
+        for offset, count in spans:
+            file.seek(offset)
+            file.write(b"\x07" * count)

@@ -1,0 +1,75 @@
+import csv
+import json
+import shutil
+import sys
+
+import pytest
+import shapely
+
+import napari_panda as panda
+from napari_panda.cli.main import main
+from napari_panda.export.table import GRADE_COLUMNS
+from tests.helpers import glass
+
+
+@pytest.fixture
+def run(monkeypatch):
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["napari-panda", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code
+
+    return command
+
+
+def table(out):
+    with (out / "grades.csv").open(encoding="utf-8") as file:
+        return {row["image_id"]: row for row in csv.DictReader(file)}
+
+
+def test_the_command_gives_the_librarys_answer(run, real_slide, bundled, tmp_path):
+    assert run("grade", real_slide, "--out", tmp_path, "--device", "cpu") == 0
+    result, row = panda.grade(panda.open_slide(real_slide), bundled), table(tmp_path)[real_slide.stem]
+    assert tuple(row)[: len(GRADE_COLUMNS)] == GRADE_COLUMNS
+    assert (row["status"], int(row["isup_grade"]), row["gleason_score"]) == ("graded", result.isup, result.gleason)
+    assert [float(row[f"p_isup_{grade}"]) for grade in range(6)] == pytest.approx(result.distribution, abs=1e-5)
+    assert len(json.loads((tmp_path / f"{real_slide.stem}.json").read_bytes())["tiles"]["cells"]) == len(result.tiles)
+    regions = shapely.from_geojson((tmp_path / f"{real_slide.stem}.geojson").read_bytes())
+    centres = result.tiles.grid.centres(result.tiles.cells) / result.provenance.mpp
+    inside = shapely.contains_xy(shapely.union_all(regions), *centres.T)
+    assert inside.tolist() == (result.tiles.pattern > 0).tolist()
+
+
+def test_each_slide_gets_its_own_row_and_a_bad_one_costs_no_other(run, biopsy_path, slide_file, tmp_path):
+    blank = slide_file(glass(), name="in/a/x.tiff")
+    slide_file(glass(), mpp=None, name="in/b/x.tiff")
+    shutil.copy(biopsy_path, tmp_path / "in" / "=SUM(1).TIFF")
+    blank.with_name("broken.svs").write_text("nothing")
+    assert run("grade", tmp_path / "in", "--out", tmp_path / "out") == 1
+    rows = table(tmp_path / "out")
+    statuses = {"'=SUM(1)": "graded", "broken": "failed", "a/x.tiff": "refused", "b/x.tiff": "refused"}
+    assert {name: row["status"] for name, row in rows.items()} == statuses
+    assert [bool(row["isup_grade"] or row["p_isup_0"]) for row in rows.values()] == [True, False, False, False]
+    assert "--mpp" in rows["b/x.tiff"]["message"]
+
+
+def test_a_second_run_keeps_the_first_runs_results(run, biopsy_path, slide_file, tmp_path):
+    run("grade", biopsy_path, "--out", tmp_path / "out")
+    run("grade", slide_file(glass(), name=biopsy_path.name), "--out", tmp_path / "out")
+    assert [row["status"] for row in table(tmp_path / "out").values()] == ["graded", "refused"]
+
+
+def test_mistakes_get_a_message(run, biopsy_path, tmp_path):
+    assert "No slides were found" in run("grade", tmp_path, "--out", tmp_path)
+    assert "no model “x”" in run("grade", biopsy_path, "--out", tmp_path, "--model", "x")
+    assert "not a slide's spacing" in run("grade", biopsy_path, "--out", tmp_path, "--mpp", "40")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_without_a_display_the_sample_is_graded_in_the_terminal(run, monkeypatch, capsys):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
+        monkeypatch.delenv(name, raising=False)
+    assert not run()
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in ("no display", "Synthetic sample", "ISUP 5", "not for diagnosis"))

@@ -1,0 +1,176 @@
+import numpy as np
+import psutil
+import pytest
+import tifffile
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel
+
+import napari_panda as panda
+from napari_panda.export import wording
+from napari_panda.export.heatmaps import HEATMAPS
+from napari_panda.slides.openslide_source import OpenSlideSource
+from napari_panda.viewer.reader import get_reader
+from tests.helpers import BAG, PINK, always, glass, write_model
+
+
+@pytest.fixture
+def drop(viewer, panel, wait):
+    """Open a file through napari's reader, as dropping it on the window does."""
+
+    def open_file(path):
+        (layer,) = viewer.open(path, plugin="napari-panda")
+        wait(lambda: panel.slides.layer is layer)
+        return layer
+
+    return open_file
+
+
+def test_a_real_slide_from_file_to_heatmap_and_distribution(viewer, panel, drop, grade, real_slide, bundled):
+    layer = drop(real_slide)
+    assert layer.multiscale and viewer.canvas.overlays.scale_bar.visible
+    assert {str(unit) for unit in layer.units} == {"micrometer"}
+    result = grade()
+    assert result.distribution == pytest.approx(
+        panda.grade(panda.open_slide(real_slide), bundled).distribution, abs=0.02
+    )
+    assert panel.result_view.headline.text() == f"ISUP grade {result.isup} · Gleason {result.gleason}"
+    assert panel.result_view.chart.accessibleDescription().count("\n") == 5
+    assert "trained on this slide" in panel.result_view.notes.text()
+    assert viewer.layers["Heatmap"].units == layer.units
+    assert viewer.layers["Heatmap"].data[..., 3].any()
+    assert wording.RESEARCH_USE in [label.text() for label in panel.findChildren(QLabel) if label.isVisible()]
+
+
+def test_the_sample_is_named_synthetic_and_its_heatmaps_can_be_read(viewer, panel, grade, wait, click, qtbot):
+    viewer.open_sample("napari-panda", "synthetic_biopsy")
+    wait(lambda: panel.slides.current)
+    assert "Synthetic" in panel.slide_bar.chooser.currentText()
+    tiles, controls = grade().tiles, panel.heatmap_controls
+
+    images = set()
+    for heatmap in HEATMAPS:
+        controls.kind.value = heatmap.title
+        images.add(viewer.layers["Heatmap"].data.tobytes())
+    assert len(images) == len(HEATMAPS)
+
+    viewer.cursor.position = tiles.grid.centres(tiles.cells)[40][::-1]
+    assert controls.readout.text() == wording.tile_line(tiles[40:41])
+    controls.opacity.value = 80
+    assert viewer.layers["Heatmap"].opacity == 0.8
+    panel.window().activateWindow()
+    wait(panel.window().isActiveWindow)
+    qtbot.keyClick(panel.window(), Qt.Key.Key_H)
+    assert not viewer.layers["Heatmap"].visible
+
+    bars = panel.result_view.chart.grab().toImage()
+    click(panel.result_view.curve_button)
+    assert panel.result_view.chart.grab().toImage() != bars
+    click(panel.result_view.curve_button)
+
+
+@pytest.mark.parametrize("zoom", [0.1, 0.5, 2.2])
+def test_the_heatmap_lies_on_its_tissue_at_every_zoom(viewer, panel, drop, grade, slide_file, tmp_path, qtbot, zoom):
+    image = glass(2048, 4096)
+    image[1280:1792, 3328:3840] = PINK
+    panel.settings.use_folder(write_model(tmp_path / "m", BAG, change=always(5)))
+    drop(slide_file(image, mpp=0.5))
+    grade()
+    controls = panel.heatmap_controls
+    controls.kind.value, controls.opacity.value = "Expected grade", 100
+    viewer.scene.camera.update({"center": (0, 768, 1792), "zoom": zoom})
+    edges = []
+    for shown, colour in ((False, PINK), (True, (0, 20, 90))):
+        controls.shown.value = shown
+        qtbot.wait(50)
+        screen = viewer.screenshot(flash=False)[..., :3].astype(int)
+        rows, columns = np.nonzero(abs(screen - colour).max(axis=-1) < 25)
+        edges.append([rows.min(), rows.max(), columns.min(), columns.max()])
+    assert edges[1] == pytest.approx(edges[0], abs=1)
+
+
+def test_the_heatmap_fills_in_and_cancel_leaves_nothing(
+    viewer, panel, drop, click, wait, grade, slide_file, biopsy_path
+):
+    drop(slide_file(np.full((4096, 4096, 3), PINK, np.uint8), mpp=2))
+    click(panel.grade_button)
+    wait(lambda: "Heatmap" in viewer.layers)
+    assert 0 < panel.progress.value() < 100
+    click(panel.cancel_button)
+    assert "Heatmap" not in viewer.layers
+    cancelled = panel.slides.current
+    drop(biopsy_path)
+    assert grade() and cancelled.result is None
+
+
+def test_a_result_stays_with_its_slide_when_the_user_switches(
+    viewer, panel, drop, click, wait, biopsy_path, slide_file
+):
+    first = drop(biopsy_path)
+    click(panel.grade_button)
+    graded = panel.slides.current
+    drop(slide_file(glass()))
+    wait(lambda: graded.result)
+    assert not first.visible and "Heatmap" not in viewer.layers and not panel.result_view.headline.isVisible()
+    panel.slide_bar.chooser.activated.emit(0)
+    assert first.visible and viewer.layers[-1].name == "Heatmap" and panel.result_view.headline.isVisible()
+
+
+def test_closing_a_slide_drops_its_run(viewer, panel, drop, click, grade, biopsy_path, slide_file):
+    drop(biopsy_path)
+    click(panel.grade_button)
+    click(panel.slide_bar.close_button)
+    assert not panel.grade_button.isEnabled()
+    drop(slide_file(glass()))
+    assert grade() is None
+    assert "No H&E-stained tissue" in panel.message.text() and len(viewer.layers) == 1
+
+
+def test_an_unknown_spacing_is_asked_for_and_then_used(viewer, panel, drop, grade, biopsy, slide_file, qtbot):
+    layer = drop(slide_file(biopsy.image, mpp=None))
+    field = panel.slide_bar.spacing.native
+    assert field.isVisible() and not viewer.canvas.overlays.scale_bar.visible
+    assert grade() is None and "Give its µm per pixel" in panel.message.text()
+    qtbot.keyClicks(field, "x")
+    assert grade() is None and "not a number" in panel.message.text()
+    field.setText("0,8")
+    assert grade().provenance.mpp == 0.8
+    assert list(layer.scale) == [0.8, 0.8] and viewer.canvas.overlays.scale_bar.visible
+
+
+def test_ink_that_was_left_out_is_shown(viewer, panel, drop, grade, slide_file):
+    image = glass()
+    image[100:400, 50:350], image[100:400, 450:750] = PINK, (30, 140, 110)
+    drop(slide_file(image))
+    grade()
+    assert [viewer.layers["Left out"].get_value((250, x), world=True) for x in (200, 600)] == [0, 1]
+
+
+def test_a_crash_of_the_grading_process_costs_one_grade(panel, drop, click, wait, grade, biopsy_path):
+    drop(biopsy_path)
+    (worker,) = [child for child in psutil.Process().children() if "napari_panda.batch.worker" in child.cmdline()]
+    worker.suspend()
+    click(panel.grade_button)
+    worker.kill()
+    wait(panel.message.isVisible)
+    assert "stopped unexpectedly" in panel.message.text()
+    assert grade() and not panel.message.isVisible()
+
+
+def test_a_file_that_cannot_be_opened_is_named_in_the_panel(panel, tmp_path, biopsy_path):
+    (tmp_path / "<b>.svs").write_text("nothing")
+    panel.slide_bar.open_paths([str(tmp_path / "<b>.svs"), str(biopsy_path)])
+    assert panel.message.text().startswith("<b>.svs cannot be opened") and panel.slides.current
+
+
+def test_the_reader_leaves_other_tiffs_to_other_readers(tmp_path, biopsy_path):
+    tifffile.imwrite(tmp_path / "cells.tiff", np.zeros((64, 64), np.uint16))
+    assert get_reader(str(tmp_path / "cells.tiff")) is None
+    assert get_reader(str(biopsy_path))
+
+
+def test_showing_the_largest_real_slide_reads_almost_none_of_it(drop, shared_data, monkeypatch, qtbot):
+    pixels, read = [], OpenSlideSource.read
+    monkeypatch.setattr(OpenSlideSource, "read", lambda *box: pixels.append(box[-1] * box[-2]) or read(*box))
+    drop(shared_data / "panda-mini/train_images/0a3bf331f951938b678a1736ea8d8399.tiff")
+    qtbot.wait(200)
+    assert 0 < sum(pixels) < 0.02 * 39840 * 22144
