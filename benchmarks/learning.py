@@ -1,7 +1,7 @@
 """Does each recipe learn? `python -m benchmarks.learning OUT [RECIPE ...]`
 
-Each is fitted at reduced size on synthetic biopsies and tested on others, once with true labels and once with
-shuffled ones. This checks the code. It says nothing of accuracy on real tissue.
+Each is fitted at reduced size on synthetic biopsies and tested on others. One recipe for each kind of input
+(sheets, bags, tiles) is also fitted to shuffled labels. This checks the code, not accuracy on real tissue.
 """
 
 import csv
@@ -21,6 +21,7 @@ from napari_panda.terminal import console
 
 HELD_OUT = "held-out"
 LEARNT, CHANCE = 0.8, 0.3
+CONTROLLED = ("paper", "default", "gleason-cnn")
 SHEETS = ["encoder.name=efficientnet_b0", "tiling.tile_px=64", "tiling.sheet_side=5", "stages.slides.epochs=14"]
 SHEETS += ["stages.slides.accumulate=1", "stages.slides.learning_rate=1e-3"]
 BAGS = ["tiling.mpp=2", "tiling.tile_px=48", "stages.tiles.epochs=2", "stages.head.epochs=1", "flips=1"]
@@ -41,9 +42,10 @@ def main(out: Path, recipes: list[str] = typer.Argument(None)) -> None:  # noqa:
             write_tiles(draft)
     passed = True
     for recipe in recipes or REDUCED:
-        true, shuffled = (held_out_qwk(out, recipe, labels) for labels in ("true", "shuffled"))
-        passed &= true >= LEARNT and shuffled <= CHANCE
-        console.print(f"{recipe:12} QWK {true:.3f} with true labels, {shuffled:.3f} with shuffled labels")
+        for labels in ("true", "shuffled")[: 1 + (recipe in CONTROLLED)]:
+            qwk = held_out_qwk(out, recipe, labels)
+            passed &= qwk >= LEARNT if labels == "true" else qwk <= CHANCE
+            console.print(f"{recipe:12} {labels:8} labels: QWK {qwk:.3f}")
     raise typer.Exit(not passed)
 
 

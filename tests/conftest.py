@@ -1,9 +1,13 @@
 import os
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+import training.cli
+from napari_panda.cli import main as cli
 from napari_panda.synthetic import draw_biopsy, write_slide
 
 # Before napari is imported: neither its settings nor ours may touch the user's own.
@@ -16,6 +20,26 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 def pytest_unconfigure():
     HOME.cleanup()
+
+
+def in_process(main, *arguments):
+    """A command's exit code, or its error message."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
+        patch.setattr(sys, "argv", ["program", *map(str, arguments)])
+        main()
+    return ended.value.code
+
+
+@pytest.fixture(scope="session")
+def run():
+    """`napari-panda`"""
+    return partial(in_process, cli.main)
+
+
+@pytest.fixture(scope="session")
+def command():
+    """`python -m training`"""
+    return partial(in_process, training.cli.main)
 
 
 @pytest.fixture(scope="session")

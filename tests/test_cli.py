@@ -7,20 +7,8 @@ import pytest
 import shapely
 
 import napari_panda as panda
-from napari_panda.cli.main import main
 from napari_panda.export.table import GRADE_COLUMNS
 from tests.helpers import glass
-
-
-@pytest.fixture
-def run(monkeypatch):
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["napari-panda", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code
-
-    return command
 
 
 def table(out):

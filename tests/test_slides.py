@@ -98,7 +98,7 @@ def test_unscanned_areas_are_white(tmp_path):
 def test_coordinates_count_from_the_scanned_bounds(slide_file, monkeypatch):
     image = noise(512, 768)
     bounds = {
-        f"openslide.bounds-{key}": value for key, value in dict(x="160", y="64", width="320", height="256").items()
+        f"openslide.bounds-{key}": value for key, value in {"x": 160, "y": 64, "width": 320, "height": 256}.items()
     }
     monkeypatch.setattr(openslide_source.openslide.OpenSlide, "properties", bounds)
     assert np.array_equal(panda.open_slide(slide_file(image)).pyramid[0].compute(), image[64:320, 160:480])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from napari_panda.models.model import load_model
 from napari_panda.models.spec import Calibration, TrainingData
+from napari_panda.models.writing import write_model
 from napari_panda.terminal import console
 from training.calibration import FEWEST_SLIDES, fit_calibration
 from training.data.folds import assign_folds
@@ -13,7 +14,7 @@ from training.data.inventory import DataOptions, take_inventory
 from training.data.sources import LabelledSlide
 from training.errors import TrainingError
 from training.evaluation import measure, summary_table, write_report
-from training.model_folder import figures_of, new_model_folder, validation_line, write_model
+from training.model_folder import figures_of, new_model_folder, validation_line
 from training.predictions import Graded, to_predictions, ungraded
 from training.unseen import grade_unseen
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from napari_panda.models.catalogue import locate_model
 from napari_panda.models.spec import Calibration, ModelSpec, TrainingData, read_spec
+from napari_panda.models.writing import write_model
 from napari_panda.terminal import console
 from training.calibration import out_of_fold_calibration
 from training.errors import TrainingError
 from training.evaluation import measure, summary_table, write_report
-from training.model_folder import figures_of, new_model_folder, validation_line, write_model
+from training.model_folder import figures_of, new_model_folder, validation_line
 from training.predictions import HELD_OUT_RECORD, Graded, read_record, to_predictions
 from training.provenance import joint_licence
 from training.tables import Label

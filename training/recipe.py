@@ -85,6 +85,7 @@ class Card(Strict):
     name: str | None = None
     licence: str | None = None
     data: str = ""
+    caveat: str = ""  # follows the headline figure wherever that is shown
     weaknesses: tuple[str, ...] = ()
 
 

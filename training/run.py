@@ -14,6 +14,7 @@ from napari_panda.grading.gleason import scores_of
 from napari_panda.models.member import save_network
 from napari_panda.models.model import Model
 from napari_panda.models.spec import Calibration, MemberSpec, ModelSpec
+from napari_panda.models.writing import write_model
 from training.calibration import out_of_fold_calibration
 from training.cleaning import find_suspects, write_suspects
 from training.cluster import Cluster
@@ -24,7 +25,7 @@ from training.data.sources import LabelledSlide
 from training.errors import TrainingError
 from training.fitting.ensemble import Ensemble, FoldFit
 from training.fitting.start import Start
-from training.model_folder import figures_of, validation_line, write_model
+from training.model_folder import figures_of, validation_line
 from training.predictions import grade_slides, score_labelled_tiles, to_predictions
 from training.problems import report_problems
 from training.provenance import describe_data, licence_of
@@ -70,7 +71,9 @@ class Run:
             metrics["test"] = self._test(spec, weights, testing)
             lab = f"of {self.test_lab}, a lab kept out of training"
             figures = figures_of(metrics["test"], f"slides {lab}", f"tiles {lab}") + figures
-        spec = spec.model_copy(update={"figures": figures, "validation": validation_line(figures)})
+        spec = spec.model_copy(
+            update={"figures": figures, "validation": validation_line(figures, self.recipe.card.caveat)}
+        )
         self.cluster.first(lambda: write_model(self.out / "model", spec, weights))
         self.cluster.say(f"The model is in {self.out / 'model'}, and its report is {self.out / 'report.html'}.")
         return metrics

@@ -16,7 +16,7 @@ class NoGrade:
     def because(cls, error: Exception) -> "NoGrade":
         if isinstance(error, RefusedError):
             return cls("refused", str(error))
-        if isinstance(error, PandaError):
+        if isinstance(error, PandaError | OSError):
             return cls("failed", str(error))
         logging.getLogger(__name__).error("Grading failed", exc_info=error)
         return cls("failed", f"Grading stopped on an unexpected error ({type(error).__name__}: {error}).")

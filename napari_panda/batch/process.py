@@ -32,6 +32,17 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Install:
+    number: int
+    source: str
+
+
+@dataclass(frozen=True)
+class Installed:
+    name: str
+
+
+@dataclass(frozen=True)
 class Cancel:
     number: int
 
@@ -41,7 +52,7 @@ class Devices:
     names: tuple[str, ...]
 
 
-Reply = Progress | Grading | NoGrade | Devices
+Reply = Progress | Grading | NoGrade | Devices | Installed
 
 
 class GradingProcess:
@@ -56,15 +67,11 @@ class GradingProcess:
         self._pending: set[int] = set()
 
     def submit(self, slide: Slide | None, model: str | None, device: str | None) -> int:
-        number = next(self._numbers)
-        with self._lock:
-            if self._child is None:
-                self._start()
-            if slide:
-                self._pending.add(number)
-            path, mpp = (slide.path, slide.mpp_override) if slide else (None, None)
-            self._send(Request(number, path, mpp, model, device))
-        return number
+        path, mpp = (slide.path, slide.mpp_override) if slide else (None, None)
+        return self._request(Request(next(self._numbers), path, mpp, model, device), answered=slide is not None)
+
+    def install(self, source: str) -> int:
+        return self._request(Install(next(self._numbers), source), answered=True)
 
     def cancel(self, number: int) -> None:
         with self._lock:
@@ -79,6 +86,15 @@ class GradingProcess:
         if self._listener:
             self._listener.join()
 
+    def _request(self, request: Request | Install, answered: bool) -> int:
+        with self._lock:
+            if self._child is None:
+                self._start()
+            if answered:
+                self._pending.add(request.number)
+            self._send(request)
+        return request.number
+
     def _start(self) -> None:
         command = [sys.executable, "-P", "-m", "napari_panda.batch.worker"]
         no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -86,7 +102,7 @@ class GradingProcess:
         self._listener = threading.Thread(target=self._listen, args=(self._child,), daemon=True)
         self._listener.start()
 
-    def _send(self, message: Request | Cancel) -> None:
+    def _send(self, message: Request | Install | Cancel) -> None:
         if self._child and self._child.stdin:
             with suppress(OSError):  # a dead child is noticed by the listener
                 pickle.dump(message, self._child.stdin)
@@ -96,7 +112,7 @@ class GradingProcess:
         assert child.stdout
         with suppress(OSError), child:
             for number, reply in read_messages(child.stdout):
-                if isinstance(reply, Grading | NoGrade):
+                if isinstance(reply, Grading | NoGrade | Installed):
                     self._pending.discard(number)
                 self._on_reply(number, reply)
             with self._lock:

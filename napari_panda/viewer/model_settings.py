@@ -1,15 +1,16 @@
 """Choosing the model and the device."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from magicgui.widgets import ComboBox, Container
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QFileDialog, QPushButton, QWidget
+from qtpy.QtWidgets import QDialog, QTextBrowser, QWidget
 
 from napari_panda.errors import ModelError
-from napari_panda.models.catalogue import installed_models, locate_model
+from napari_panda.models.card import model_card
+from napari_panda.models.catalogue import WINNER, default_model, installed_models, locate_model, set_default_model
 from napari_panda.models.spec import read_spec
+from napari_panda.viewer.model_adder import ModelAdder
 from napari_panda.viewer.style import column, label, link, stack
 
 DEVICE_NAMES = {"cpu": "Processor", "mps": "Apple GPU", "cuda": "NVIDIA GPU"}
@@ -21,46 +22,66 @@ class ModelSettings(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.model = ComboBox(label="Model", choices=list(installed_models()))
+        self.model = ComboBox(label="Model", choices=_model_names, value=default_model())
         self.device = ComboBox(label="Device", choices=[("Automatic", "auto")])
-        self.about = label("muted")
-        self.folder_button = QPushButton("Use a model's folder…")
-        self.folder_button.clicked.connect(self._browse)
         self._form = Container(widgets=[self.model, self.device])
         self._form.margins = (0, 0, 0, 0)
-        self._body = column(self._form.native, self.about, self.folder_button)
+        self.about = label("muted")
+        self.card_button = link("Read its card")
+        self.card = QTextBrowser()
+        self.card.setOpenLinks(False)
+        self._card_window = QDialog(self)
+        self._card_window.setWindowTitle("Model card")
+        self._card_window.resize(760, 600)
+        stack(self._card_window, self.card)
+        self.adder = ModelAdder()
+        self._body = column(self._form.native, self.about, self.card_button, self.adder)
         self._body.hide()
         self.expander = link(checkable=True)
+        stack(self, self.expander, self._body).setAlignment(self.expander, Qt.AlignmentFlag.AlignLeft)
+
         self.expander.toggled.connect(self._body.setVisible)
         self.expander.toggled.connect(self._describe)
-        stack(self, self.expander, self._body).setAlignment(self.expander, Qt.AlignmentFlag.AlignLeft)
-        for control in (self.model, self.device):
-            control.changed.connect(lambda: self.changed.emit())
-        self.changed.connect(self._describe)
+        self.card_button.clicked.connect(self._card_window.show)
+        self.model.changed.connect(self._remember)
+        self.device.changed.connect(lambda: self.changed.emit())
+        self.adder.added.connect(self.choose)
+        self.adder.complained.connect(self.complained)
         self._describe()
+
+    def choose(self, name: str) -> None:
+        with self.model.changed.blocked():
+            self.model.reset_choices()
+            self.model.value = name
+        self._remember()
 
     def offer_devices(self, names: Sequence[str]) -> None:
         titles = [" ".join([DEVICE_NAMES[name.split(":")[0]], *name.split(":")[1:]]) for name in names]
         with self.device.changed.blocked():
             self.device.choices = [(f"Automatic ({titles[0]})", "auto"), *zip(titles, names, strict=True)]
 
-    def use_folder(self, folder: Path) -> None:
+    def _remember(self) -> None:
         try:
-            spec = read_spec(locate_model(folder))
-        except ModelError as error:
+            set_default_model(self.model.value)
+        except (ModelError, OSError) as error:
             self.complained.emit(str(error))
-            return
-        self.model.set_choice(f"{spec.name} ({folder})", str(folder))
-        self.model.value = str(folder)
-
-    def _browse(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Choose a model's folder"):
-            self.use_folder(Path(folder))
+        self._describe()
+        self.changed.emit()
 
     def _describe(self) -> None:
         self.expander.setText(f"{'▾' if self.expander.isChecked() else '▸'} Model and device")
+        self.adder.winner_button.setVisible(WINNER not in installed_models())
         try:
             spec = read_spec(locate_model(self.model.value))
-            self.about.setText(f"{spec.description} {spec.validation} Licence: {spec.licence}.".strip())
         except ModelError as error:
             self.about.setText(str(error))
+            self.card_button.hide()
+        else:
+            self.about.setText(f"{spec.description} {spec.validation}".strip())
+            self.card.setMarkdown(model_card(spec))
+            self.card_button.show()
+
+
+def _model_names(_: ComboBox) -> list[str]:
+    """A default that has gone stays listed, so that grading says so rather than using another model."""
+    return list(dict.fromkeys([*installed_models(), default_model()]))

@@ -1,17 +1,17 @@
 """The "Prostate grading" panel: it joins the open slides, the grading process and the views."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import napari
-from qtpy.QtCore import Qt, QTimer, Signal
-from qtpy.QtWidgets import QProgressBar, QPushButton, QScrollArea, QShortcut, QStackedWidget, QWidget
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QPushButton, QScrollArea, QShortcut, QStackedWidget, QWidget
 
 from napari_panda.batch.process import Devices, GradingProcess, Reply
 from napari_panda.export.wording import RESEARCH_USE
 from napari_panda.grading.result import Progress
+from napari_panda.viewer.activity import Activity, Replies
 from napari_panda.viewer.heatmap_controls import TOGGLE_KEY, HeatmapControls
 from napari_panda.viewer.model_settings import ModelSettings
 from napari_panda.viewer.overlays import Overlays
@@ -19,22 +19,21 @@ from napari_panda.viewer.result_view import ResultView
 from napari_panda.viewer.slide_bar import SlideBar
 from napari_panda.viewer.slides import OpenSlides
 from napari_panda.viewer.state import SlideState
-from napari_panda.viewer.style import Palette, column, label, row, set_text, stack
+from napari_panda.viewer.style import Palette, label, set_text, stack
 
 WIDTH = 340
 REDRAW_MS = 150  # drawing after every batch would take the cores from grading
 
 
 class GradingPanel(QWidget):
-    _replied = Signal(int, object)  # carries replies from the listener's thread to this one
-
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
         self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # napari's proxy would hide layers' identity
         self.slides = OpenSlides(viewer, self)
         self.overlays = Overlays(viewer)
         self._build(Palette.of(viewer.theme))
-        self._process = GradingProcess(self._emit_reply)
+        self._replies = Replies(self)
+        self._process = self._replies.process
         self._redraw = QTimer(self)
         self._redraw.setSingleShot(True)
         self._connect()
@@ -46,13 +45,10 @@ class GradingPanel(QWidget):
         self.slide_bar = SlideBar(self.slides)
         self.grade_button = QPushButton("Grade")
         self.grade_button.setObjectName("grade")
-        self.step = label("muted")
-        self.progress = QProgressBar()
-        self.progress.setTextVisible(False)
-        self.cancel_button = QPushButton("Cancel")
+        self.activity = Activity()
         self._action = QStackedWidget()
         self._action.addWidget(self.grade_button)
-        self._action.addWidget(row(column(self.step, self.progress), self.cancel_button))
+        self._action.addWidget(self.activity)
         self._action.setFixedHeight(40)
         self.message = label("problem")
         self.result_view = ResultView(colours)
@@ -71,7 +67,7 @@ class GradingPanel(QWidget):
 
     def _connect(self) -> None:
         self.grade_button.clicked.connect(self._grade)
-        self.cancel_button.clicked.connect(lambda: self._cancel(self.slides.current))
+        self.activity.cancel_button.clicked.connect(lambda: self._cancel(self.slides.current))
         self.slides.changed.connect(self.overlays.clear)  # they are then drawn anew, above every slide
         self.slides.changed.connect(self._refresh)
         self.slides.closed.connect(self._cancel)
@@ -81,7 +77,7 @@ class GradingPanel(QWidget):
         self.heatmap_controls.chosen.connect(self._draw)
         self.heatmap_controls.restyled.connect(self._restyle)
         self._redraw.timeout.connect(self._draw)
-        self._replied.connect(self._on_reply)
+        self._replies.arrived.connect(self._on_reply)
         QShortcut(TOGGLE_KEY, self).activated.connect(self.heatmap_controls.toggle)
         events = [
             (self._viewer.events.theme, self._apply_theme),
@@ -89,7 +85,7 @@ class GradingPanel(QWidget):
         ]
         for event, slot in events:
             event.connect(slot)
-        self._release = partial(_release, self._process, self.slides, events)
+        self._release = partial(_release, [self._process, self.settings.adder.process], self.slides, events)
         self.destroyed.connect(self._release)
 
     def closeEvent(self, event: Any) -> None:
@@ -111,10 +107,6 @@ class GradingPanel(QWidget):
             state.stop()
             self._refresh()
 
-    def _emit_reply(self, number: int, reply: Reply) -> None:
-        with suppress(RuntimeError):  # the panel may be deleted with a reply on its way
-            self._replied.emit(number, reply)
-
     def _on_reply(self, number: int, reply: Reply) -> None:
         if isinstance(reply, Devices):
             self.settings.offer_devices(reply.names)
@@ -125,7 +117,7 @@ class GradingPanel(QWidget):
             if not isinstance(reply, Progress):
                 self._refresh()
                 return
-            self._show_progress(reply)
+            self.activity.show_progress(reply)
             if reply.tiles and not self._redraw.isActive():
                 self._redraw.start(REDRAW_MS)
 
@@ -134,16 +126,11 @@ class GradingPanel(QWidget):
         self.grade_button.setEnabled(state is not None)
         self._action.setCurrentIndex(bool(state and state.running))
         if state and state.progress:
-            self._show_progress(state.progress)
+            self.activity.show_progress(state.progress)
         set_text(self.message, state.problem.message if state and state.problem else "")
         self.result_view.show_result(state.result if state and not state.running else None)
         self.heatmap_controls.show_tile(None)
         self._draw()
-
-    def _show_progress(self, progress: Progress) -> None:
-        self.step.setText(f"{progress.step}…")
-        self.progress.setRange(0, 100 if progress.done else 0)
-        self.progress.setValue(round(100 * progress.done))
 
     def _draw(self) -> None:
         state, controls = self.slides.current, self.heatmap_controls
@@ -167,9 +154,12 @@ class GradingPanel(QWidget):
         self.setStyleSheet(colours.sheet)
 
 
-def _release(process: GradingProcess, slides: OpenSlides, events: list[tuple[Any, Callable[..., None]]]) -> None:
+def _release(
+    processes: list[GradingProcess], slides: OpenSlides, events: list[tuple[Any, Callable[..., None]]]
+) -> None:
     """Runs when the panel is closed or deleted, so it may use no Qt object."""
-    process.close()
+    for process in processes:
+        process.close()
     slides.detach()
     for event, slot in events:
         event.disconnect(slot)

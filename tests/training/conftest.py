@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from napari_panda.synthetic import write_cohort
@@ -16,18 +14,3 @@ def cohort(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
-
-
-@pytest.fixture(scope="session")
-def command():
-    """Run `python -m training` in this process, and return its exit code or error message."""
-
-    def run(*arguments):
-        from training.cli import main
-
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
-            patch.setattr(sys, "argv", ["training", *map(str, arguments)])
-            main()
-        return ended.value.code
-
-    return run

@@ -22,7 +22,7 @@ def viewer(window, qtbot):
     qtbot.waitUntil(lambda: not panel.slides.states)
     controls = panel.heatmap_controls
     controls.shown.value, controls.opacity.value, controls.kind.value = True, 50, controls.kind.choices[0]
-    panel.settings.model.value = "bundled"
+    panel.settings.choose("bundled")
 
 
 @pytest.fixture

@@ -3,11 +3,12 @@ import psutil
 import pytest
 import tifffile
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel
+from qtpy.QtWidgets import QLabel, QMessageBox
 
 import napari_panda as panda
 from napari_panda.export import wording
 from napari_panda.export.heatmaps import HEATMAPS
+from napari_panda.models.catalogue import default_model, remove_model, user_folder
 from napari_panda.slides.openslide_source import OpenSlideSource
 from napari_panda.viewer.reader import get_reader
 from tests.helpers import BAG, PINK, always, glass, write_model
@@ -23,6 +24,12 @@ def drop(viewer, panel, wait):
         return layer
 
     return open_file
+
+
+@pytest.fixture(scope="module")
+def always_five():
+    yield write_model(user_folder() / "models" / "five", BAG, change=always(5)).name
+    remove_model("five")
 
 
 def test_a_real_slide_from_file_to_heatmap_and_distribution(viewer, panel, drop, grade, real_slide, bundled):
@@ -69,10 +76,10 @@ def test_the_sample_is_named_synthetic_and_its_heatmaps_can_be_read(viewer, pane
 
 
 @pytest.mark.parametrize("zoom", [0.1, 0.5, 2.2])
-def test_the_heatmap_lies_on_its_tissue_at_every_zoom(viewer, panel, drop, grade, slide_file, tmp_path, qtbot, zoom):
+def test_the_heatmap_lies_on_its_tissue_at_every_zoom(viewer, panel, drop, grade, slide_file, always_five, qtbot, zoom):
     image = glass(2048, 4096)
     image[1280:1792, 3328:3840] = PINK
-    panel.settings.use_folder(write_model(tmp_path / "m", BAG, change=always(5)))
+    panel.settings.choose(always_five)
     drop(slide_file(image, mpp=0.5))
     grade()
     controls = panel.heatmap_controls
@@ -94,8 +101,8 @@ def test_the_heatmap_fills_in_and_cancel_leaves_nothing(
     drop(slide_file(np.full((4096, 4096, 3), PINK, np.uint8), mpp=2))
     click(panel.grade_button)
     wait(lambda: "Heatmap" in viewer.layers)
-    assert 0 < panel.progress.value() < 100
-    click(panel.cancel_button)
+    assert 0 < panel.activity.bar.value() < 100
+    click(panel.activity.cancel_button)
     assert "Heatmap" not in viewer.layers
     cancelled = panel.slides.current
     drop(biopsy_path)
@@ -174,3 +181,29 @@ def test_showing_the_largest_real_slide_reads_almost_none_of_it(drop, shared_dat
     drop(shared_data / "panda-mini/train_images/0a3bf331f951938b678a1736ea8d8399.tiff")
     qtbot.wait(200)
     assert 0 < sum(pixels) < 0.02 * 39840 * 22144
+
+
+def test_an_added_model_is_chosen_remembered_and_shows_its_card(panel, click, wait, drop, grade, biopsy_path, tmp_path):
+    settings = panel.settings
+    click(settings.expander)
+    settings.adder.add(str(tmp_path))
+    wait(panel.message.isVisible)
+    assert "not a model" in panel.message.text()
+    settings.adder.add(str(write_model(tmp_path / "my <b> run", BAG, change=always(2))))
+    wait(lambda: settings.model.value == "my-b-run")
+    assert default_model() == "my-b-run"
+    drop(biopsy_path)
+    assert grade().isup == 2 and "Not validated" in panel.result_view.notes.text()
+    click(settings.card_button)
+    assert "my <b> run" in settings.card.toPlainText()
+    settings.card.window().close()
+    click(settings.expander)
+    remove_model("my-b-run")
+
+
+def test_the_winners_terms_come_before_any_download(panel, monkeypatch):
+    shown = []
+    monkeypatch.setattr(QMessageBox, "question", lambda *texts: shown.append(texts[2]))
+    monkeypatch.setattr(panel.settings.adder.process, "install", lambda _: pytest.fail("it was declined"))
+    panel.settings.adder.winner_button.click()
+    assert "CC BY-NC 4.0" in shown[0]
