@@ -24,6 +24,7 @@ LEARNT, CHANCE = 0.8, 0.3
 CONTROLLED = ("paper", "default", "gleason-cnn")
 SHEETS = ["encoder.name=efficientnet_b0", "tiling.tile_px=64", "tiling.sheet_side=5", "stages.slides.epochs=14"]
 SHEETS += ["stages.slides.accumulate=1", "stages.slides.learning_rate=1e-3"]
+SHEETS += ["stages.slides.gradient_checkpointing=false"]
 BAGS = ["tiling.mpp=2", "tiling.tile_px=48", "stages.tiles.epochs=2", "stages.head.epochs=1", "flips=1"]
 REDUCED = {
     "baseline": SHEETS,

@@ -65,6 +65,7 @@ class Stage(Strict):
     views: PositiveInt = 1  # cached copies of each slide; all but the first are augmented
     gradient_tiles: PositiveInt = 256  # of a batch's bags; the others only pass forward
     gradient_checkpointing: bool = False  # recompute activations, for less memory
+    weak: Share = 0  # the share of tiles drawn from those whose class is only narrowed down by their slide's score
     composed: Share = 0  # the share of bags that are composed from labelled tiles
     out_of_fold: bool = False  # read each slide's patterns from the member that never saw it
 
@@ -104,6 +105,7 @@ class Recipe(Strict):
     pattern_weight: Amount = 1.0
     label_smoothing: Share = 0  # of tile labels
     balance: Share | None = None  # None passes over the data as it is; else classes are even, and labs this far
+    class_weights: tuple[PositiveFloat, PositiveFloat, PositiveFloat, PositiveFloat] = (1, 1, 1, 1)  # of tiles drawn
     augmentation: Augmentation = Augmentation()
     stages: dict[str, Stage] = Field(min_length=1)
     folds: Folds = Folds()

@@ -139,7 +139,7 @@ def test_sampling_evens_out_grades_and_labs():
 
 
 def test_composed_biopsies_have_every_grade_and_obey_the_rule(entries):
-    pool, grades = TilePool(entries, (0, 3, 4, 5), True, 0.75), set()
+    pool, grades = TilePool(entries, RECIPE, True), set()
     for seed in range(60):
         picks, score = pool.compose(np.random.default_rng(seed))
         classes = np.concatenate([entry.index().classes[positions] for entry, positions in picks])

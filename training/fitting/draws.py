@@ -45,8 +45,7 @@ class Draws(Dataset[Bags]):
     ) -> None:
         """With no `seed` this is a validation set: real data as it is, without augmentation."""
         self._inputs, self._recipe, self._stage, self._seed = inputs, recipe, stage, seed
-        patterns = recipe.pattern_head.classes if recipe.pattern_head else ()
-        self._pool = TilePool(entries, patterns, inputs.first_grid_only or seed is None, recipe.balance or 0)
+        self._pool = TilePool(entries, recipe, inputs.first_grid_only or seed is None)
         self._slides = [(entry, entry.source.label) for entry in entries if isinstance(entry.source, LabelledSlide)]
         self._composed = stage.composed if len(self._pool.patterns) > 1 and seed is not None else 0
         self._even = recipe.balance is not None and seed is not None
@@ -61,7 +60,12 @@ class Draws(Dataset[Bags]):
     def __getitem__(self, number: int) -> Bags:
         rng = np.random.default_rng([self._seed or 0, number])
         if self._stage.learn == "tiles":
-            picks = self._pool.draw(rng) if self._even else self._pool.nth(self._in_turn(number, len(self._pool)))
+            if self._seed is not None and self._stage.weak and rng.random() < self._stage.weak:
+                picks = self._pool.draw_weak(rng)
+            elif self._even:
+                picks = self._pool.draw(rng)
+            else:
+                picks = self._pool.nth(self._in_turn(number, len(self._pool)))
             return self._bag(picks, None, rng)
         if rng.random() < self._composed or not self._slides:
             picks, score = self._pool.compose(rng)

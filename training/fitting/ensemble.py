@@ -71,7 +71,7 @@ class Ensemble:
         return FoldFit(fold, training, validation, digest(fold, data, origin, self.recipe.seed, self.cluster.size))
 
     def _settings(self, stage: Stage) -> object:
-        names = {"augmentation", "balance", "label_smoothing", "precision"}
+        names = {"augmentation", "balance", "class_weights", "label_smoothing", "precision"}
         names |= {"slide_head", "primary_weight", "pattern_weight"} if stage.learn == "slides" else set()
         return stage.model_dump(exclude_defaults=True), self.recipe.model_dump(include=names, exclude_defaults=True)
 

@@ -49,7 +49,7 @@ class Learner(lightning.LightningModule):
 
     def _step(self, bags: Bags, phase: str) -> Tensor:
         sizes = bags.sizes.tolist()
-        features = bags.inputs if self.stage.frozen else self._embed(bags.inputs)
+        features = bags.inputs if self.stage.frozen else self.embed(bags.inputs)
         loss = features.new_zeros((), dtype=torch.float32)
         if self.learns_patterns:
             patterns = self.network.pattern_logits(features)
@@ -74,7 +74,7 @@ class Learner(lightning.LightningModule):
             loss + self.recipe.primary_weight * label_loss(logits[:, 1], bags.primary, head) if head.primary else loss
         )
 
-    def _embed(self, images: Tensor) -> Tensor:
+    def embed(self, images: Tensor) -> Tensor:
         """Every tile is in its bag, but only some carry gradients, so memory does not grow with the tissue."""
         if not self.on_bags:
             return self.network.embed(images)

@@ -7,13 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score, patterns_of, scores_of
-from napari_panda.models.distributions import PATTERNS
+from napari_panda.models.distributions import PATTERNS, normalised
 from training.data.cache import Entry
 from training.data.sources import TileSet
+from training.recipe import Recipe
 
 Picks = list[tuple[Entry, NDArray[np.intp]]]
 COMPOSED_TILES = (16, 600)
 FEWEST_OF_A_PATTERN = 3
+UNCERTAIN = -1
+MOSTLY_UNCERTAIN = 0.8  # a slide with more such tiles has no mask worth the name
 
 
 def balanced(weights: NDArray, classes: Sequence[int], labs: Sequence[str], balance: float) -> NDArray[np.float64]:
@@ -33,13 +36,13 @@ def shuffled(count: int, seed: int, lap: int) -> NDArray[np.intp]:
 class TilePool:
     """The tiles that have one certain class. It holds counts, not tiles."""
 
-    def __init__(
-        self, entries: Sequence[Entry], patterns: Sequence[int], first_grid_only: bool, balance: float
-    ) -> None:
+    def __init__(self, entries: Sequence[Entry], recipe: Recipe, first_grid_only: bool) -> None:
         self._first_grid_only = first_grid_only
+        patterns = recipe.pattern_head.classes if recipe.pattern_head else ()
         wanted = [PATTERNS.index(pattern) for pattern in patterns]
         counted = [(entry, name, len(self._positions(entry, name))) for entry in entries for name in wanted]
         self._parts = [(entry, name) for entry, name, count in counted if count]
+        self._weak = [e for e in entries if patterns and np.mean(e.index().classes == UNCERTAIN) > MOSTLY_UNCERTAIN]
         self._counts = np.array([count for _, _, count in counted if count], int)
         self._ends = self._counts.cumsum()
         self._classes = np.array([name for _, name in self._parts], int)
@@ -50,7 +53,8 @@ class TilePool:
             for (entry, _), count in zip(self._parts, self._counts, strict=True)
         ]
         labs = [entry.source.lab for entry, _ in self._parts]
-        self._chances = balanced(np.array(worth, float), list(self._classes), labs, balance) if labs else np.zeros(0)
+        chances = balanced(np.array(worth), list(self._classes), labs, recipe.balance or 0) if labs else np.zeros(0)
+        self._chances = normalised(chances * np.array(recipe.class_weights)[self._classes])
 
     def __len__(self) -> int:
         return int(self._counts.sum())
@@ -64,6 +68,13 @@ class TilePool:
         part = int(self._ends.searchsorted(number, side="right"))
         entry, name = self._parts[part]
         return [(entry, self._positions(entry, name)[[number - self._ends[part]]])]
+
+    def draw_weak(self, rng: np.random.Generator) -> Picks:
+        """A tile that its slide's score limits to some classes, if there are such, and else one with a class."""
+        if not self._weak:
+            return self.draw(rng)
+        entry = self._weak[rng.integers(len(self._weak))]
+        return [(entry, rng.choice(self._positions(entry, UNCERTAIN), 1))]
 
     def draw(self, rng: np.random.Generator) -> Picks:
         entry, name = self._parts[rng.choice(len(self._parts), p=self._chances)]

@@ -36,5 +36,6 @@ stages:
     epochs: 30
     batch: 6
     accumulate: 2
+    gradient_checkpointing: true  # ours: the same gradients, within a 16 GB GPU
     optimiser: adam
     learning_rate: 3.0e-4  # reached from 3e-5 over the first epoch
