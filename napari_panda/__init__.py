@@ -6,12 +6,14 @@ Names are imported on first use, so `import napari_panda` loads neither torch no
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from napari_panda.errors import ModelError, PandaError, RefusedError, SlideError, UnknownSpacingError
+from napari_panda.errors import ModelError, PandaError, RefusedError, ReviewError, SlideError, UnknownSpacingError
 
 if TYPE_CHECKING:
     from napari_panda.grading.pipeline import grade, grade_steps
     from napari_panda.grading.result import Grading, Progress
     from napari_panda.models.model import Model, load_model
+    from napari_panda.review.reviewer import Reviewer
+    from napari_panda.review.slide_review import open_review
     from napari_panda.sample import sample_path
     from napari_panda.slides.slide import Slide, open_slide
 
@@ -22,12 +24,15 @@ __all__ = [
     "PandaError",
     "Progress",
     "RefusedError",
+    "ReviewError",
+    "Reviewer",
     "Slide",
     "SlideError",
     "UnknownSpacingError",
     "grade",
     "grade_steps",
     "load_model",
+    "open_review",
     "open_slide",
     "sample_path",
 ]
@@ -38,6 +43,8 @@ _HOMES = {
     "Progress": "grading.result",
     "Model": "models.model",
     "load_model": "models.model",
+    "open_review": "review.slide_review",
+    "Reviewer": "review.reviewer",
     "sample_path": "sample",
     "Slide": "slides.slide",
     "open_slide": "slides.slide",

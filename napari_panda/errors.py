@@ -17,5 +17,9 @@ class UnknownSpacingError(RefusedError):
     """The slide's µm per pixel is needed and not known."""
 
 
+class ReviewError(PandaError):
+    """A review cannot be saved, or annotations cannot be imported."""
+
+
 class ModelError(PandaError):
     """A model cannot be found, loaded or run."""

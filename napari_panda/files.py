@@ -1,6 +1,7 @@
 """Writing files so that a crash never leaves half of one, and tables so that text stays text."""
 
 import csv
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,7 +20,10 @@ def replacing(target: Path) -> Iterator[Path]:
     try:
         draft = scratch / target.name
         yield draft
-        if draft.is_dir() and target.is_dir():
+        if draft.is_file():
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+        elif target.is_dir():
             target.replace(scratch / f"{target.name}.old")
         draft.replace(target)
     finally:

@@ -8,3 +8,7 @@ def sample_path() -> Path:
     package = Path(__file__).parent
     inside = package / "sample_data"
     return (inside if inside.exists() else package.parent / "sample_data") / "synthetic_biopsy.tiff"
+
+
+def slide_title(path: Path) -> str:
+    return "Synthetic prostate biopsy" if path == sample_path() else path.stem

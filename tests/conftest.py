@@ -30,6 +30,13 @@ def in_process(main, *arguments):
     return ended.value.code
 
 
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Reviews follow a slide's content, so each test needs a data folder of its own."""
+    monkeypatch.setenv("NAPARI_PANDA_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
 @pytest.fixture(scope="session")
 def run():
     """`napari-panda`"""

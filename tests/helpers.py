@@ -4,9 +4,15 @@ import numpy as np
 import tifffile
 import torch
 
+from napari_panda.grading.result import Answer, Grading, Provenance
+from napari_panda.grading.tile_scores import TileScores
 from napari_panda.models.member import save_network
 from napari_panda.models.network import Network
 from napari_panda.models.spec import ModelSpec, NetworkSpec
+from napari_panda.tissue.cores import find_cores
+from napari_panda.tissue.grid import Grid
+from napari_panda.tissue.mask import find_tissue
+from napari_panda.tissue.outline import tissue_pieces
 
 PINK = (225, 150, 195)
 BAG = {
@@ -56,6 +62,30 @@ def always(grade):
         network.slide_head[-1].bias[: head.bins] = torch.tensor(np.log(label_targets(head.bins, head.sigma)[grade]))
 
     return change
+
+
+def painted_result(slide, patterns, cell_um=128):
+    """A result whose pattern map is given: `patterns(x, y)` maps tiles' centres in µm to 0, 3, 4 or 5."""
+    mask = find_tissue(slide)
+    grid = Grid.covering(slide.size_um, cell_um)
+    cells = np.argwhere((tissue := mask.tissue_share(grid)) >= 0.1)
+    scores = np.equal.outer(patterns(*grid.centres(cells).T), (0, 3, 4, 5)) * 0.96 + 0.01
+    tiles = TileScores(grid, cells, tissue[tuple(cells.T)], scores, None)
+    cores = tuple(find_cores(tissue_pieces(mask)))
+    chances = (0.05, 0.7, 0.1, 0.05, 0.05, 0.05)
+    answer = Answer(1, "3+3", chances, chances, (chances,), None, 1, 1.0, 0.5)
+    source = Provenance(
+        slide.fingerprint, slide.mpp, False, "painted", "0", "Not validated.", False, "painted", False, "cpu"
+    )
+    return Grading(answer, "biopsy", tiles, cores, (answer,) * len(cores), mask, (), source)
+
+
+def strips(*boxes, size=(1024, 4096)):
+    """An image with pink (left, top, right, bottom) boxes on glass."""
+    image = glass(*size)
+    for left, top, right, bottom in boxes:
+        image[top:bottom, left:right] = PINK
+    return image
 
 
 def damage_tiles(path, tiles, level=0):

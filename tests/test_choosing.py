@@ -7,11 +7,6 @@ from napari_panda.models.catalogue import installed_models
 from tests.helpers import BAG, SHEET, write_model
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("NAPARI_PANDA_HOME", str(tmp_path / "home"))
-
-
 def test_an_added_model_outlives_its_folder_and_the_choice_is_remembered(run, tmp_path):
     folder = write_model(tmp_path / "mine", BAG, validation="Tried on nine slides.")
     assert not run("models", "get", folder)

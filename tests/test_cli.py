@@ -22,7 +22,9 @@ def test_the_command_gives_the_librarys_answer(run, real_slide, bundled, tmp_pat
     assert tuple(row)[: len(GRADE_COLUMNS)] == GRADE_COLUMNS
     assert (row["status"], int(row["isup_grade"]), row["gleason_score"]) == ("graded", result.isup, result.gleason)
     assert [float(row[f"p_isup_{grade}"]) for grade in range(6)] == pytest.approx(result.distribution, abs=1e-5)
-    assert len(json.loads((tmp_path / f"{real_slide.stem}.json").read_bytes())["tiles"]["cells"]) == len(result.tiles)
+    assert len(json.loads((tmp_path / f"{real_slide.stem}.json").read_bytes())["result"]["tiles"]["cells"]) == len(
+        result.tiles
+    )
     regions = shapely.from_geojson((tmp_path / f"{real_slide.stem}.geojson").read_bytes())
     centres = result.tiles.grid.centres(result.tiles.cells) / result.provenance.mpp
     inside = shapely.contains_xy(shapely.union_all(regions), *centres.T)

@@ -25,9 +25,9 @@ def test_the_library_loads_neither_torch_nor_qt_to_open_a_slide(biopsy_path):
 def test_a_result_is_whole(result, biopsy):
     assert sum(result.distribution) == pytest.approx(1)
     assert len(result.distribution) == 6
-    assert len(result.members) > 1
+    assert len(result.answer.members) > 1
     assert result.tiles.area_mm2.sum() == pytest.approx((biopsy.regions > 0).sum() / 1e6, rel=0.1)
-    assert (len(result.cores), result.tissue_seen, result.notes) == (1, 1, ())
+    assert (len(result.cores), result.answer.tissue_seen, result.notes) == (1, 1, ())
 
 
 def test_the_real_slide_is_cancer_and_is_known_from_training(bundled, real_slide):
@@ -62,12 +62,12 @@ def test_a_sheet_model_borrows_the_pattern_map_and_says_how_much_it_saw(tmp_path
     graded = panda.grade(
         panda.open_slide(biopsy_path), panda.load_model(write_model(tmp_path / "m", SHEET, change=always(3)))
     )
-    assert (graded.isup, graded.gleason, graded.published_grade) == (3, "4+3", 3)
+    assert (graded.isup, graded.gleason, graded.answer.published_grade) == (3, "4+3", 3)
     assert graded.tiles.patterns == pytest.approx(result.tiles.patterns, abs=0.02)
     assert graded.tiles.expected_grade == pytest.approx(3, abs=0.01)
-    assert 0.1 < graded.tissue_seen < 0.3
+    assert 0.1 < graded.answer.tissue_seen < 0.3
     assert graded.notes == (
-        f"The grade rests on {graded.tissue_seen:.0%} of the tissue.",
+        f"The grade rests on {graded.answer.tissue_seen:.0%} of the tissue.",
         "The pattern map is from the model “bundled”.",
     )
 
@@ -77,8 +77,8 @@ def test_benign_needs_every_sheet(tmp_path, biopsy_path, monkeypatch, cancer_she
     grades = (4 * (sheet == cancer_sheet) for sheet in range(99))
     monkeypatch.setattr(Member, "opinion", lambda *_: Opinion(np.eye(6)[next(grades)], None, None))
     model = panda.load_model(write_model(tmp_path / "m", SHEET))
-    graded = panda.grade(panda.open_slide(biopsy_path), model, borrow_patterns=False)
-    assert (graded.isup, graded.tissue_seen, graded.published_grade) == (4 if cancer_sheet else 0, 1, 0)
+    graded = panda.grade(panda.open_slide(biopsy_path), model, grade_only=True)
+    assert (graded.isup, graded.answer.tissue_seen, graded.answer.published_grade) == (4 if cancer_sheet else 0, 1, 0)
 
 
 def test_sheets_and_bags_mix_in_one_ensemble(tmp_path, biopsy_path):
@@ -86,7 +86,7 @@ def test_sheets_and_bags_mix_in_one_ensemble(tmp_path, biopsy_path):
     graded = panda.grade(
         panda.open_slide(biopsy_path), panda.load_model(write_model(tmp_path / "m", cumulative, BAG, SHEET))
     )
-    assert (len(graded.members), graded.provenance.pattern_model, len(graded.curve)) == (3, "m", 18)
+    assert (len(graded.answer.members), graded.provenance.pattern_model, len(graded.answer.curve)) == (3, "m", 18)
     assert graded.tiles.grades.sum(axis=1) == pytest.approx(1)
 
 
@@ -105,11 +105,11 @@ def test_a_partly_read_slide_is_never_benign(tmp_path, slide_file, network):
     damage_tiles(path, [(1, 3)])
     benign, cancer = (panda.load_model(write_model(tmp_path / str(g), network, change=always(g))) for g in (0, 2))
     with pytest.raises(panda.RefusedError, match="cannot be called benign"):
-        panda.grade(panda.open_slide(path), benign, borrow_patterns=False)
-    assert "could not be read" in panda.grade(panda.open_slide(path), cancer, borrow_patterns=False).notes[0]
+        panda.grade(panda.open_slide(path), benign, grade_only=True)
+    assert "could not be read" in panda.grade(panda.open_slide(path), cancer, grade_only=True).notes[0]
     damage_tiles(path, [(row, column) for row in range(4) for column in range(4)])
     with pytest.raises(panda.RefusedError, match="too much"):
-        panda.grade(panda.open_slide(path), cancer, borrow_patterns=False)
+        panda.grade(panda.open_slide(path), cancer, grade_only=True)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,9 @@ def test_a_partly_read_slide_is_never_benign(tmp_path, slide_file, network):
     ],
 )
 def test_a_close_call_is_named(result, distribution, isup, caution):
-    assert wording.cautions(replace(result, distribution=distribution, isup=isup)) == ([caution] if caution else [])
+    assert wording.cautions(replace(result.answer, distribution=distribution, isup=isup)) == (
+        [caution] if caution else []
+    )
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,6 @@ def files(published, tmp_path, monkeypatch):
     monkeypatch.setattr(
         winner_files, "BLOB_IDS", [winner_files.blob_id(p.read_bytes()) for p in sorted(folder.iterdir())]
     )
-    monkeypatch.setenv("NAPARI_PANDA_HOME", str(tmp_path / "home"))
     return folder
 
 
@@ -102,8 +101,8 @@ def test_the_downloaded_model_scores_as_the_original_package_does(run, published
         in_rgb = published[1][0](their_sheet(image).flip(1)).sigmoid()[0].numpy()
     assert abs(in_rgb - even).max() > 0.005  # so a wrong input would show
     expected = (3 * even + 2 * odd) / 5
-    assert 1 - np.cumsum(result.uncalibrated)[:5] == pytest.approx(expected, abs=1e-4)
-    assert result.published_grade == round(float(expected.sum()))
+    assert 1 - np.cumsum(result.answer.uncalibrated)[:5] == pytest.approx(expected, abs=1e-4)
+    assert result.answer.published_grade == round(float(expected.sum()))
     assert result.tiles.expected_grade.std() > 0
 
 

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Train and evaluate prostate grading models.", no_args_is_help=True, add_completion=False)
 
-Data = Annotated[Path, Option(help="PANDA's folder, a folder of slides with a table, or tiles in folders by class.")]
+Data = Annotated[
+    Path, Option(help="PANDA's folder, slides with a table, reviewed slides, or tiles in folders by class.")
+]
+Reviewer = Annotated[str | None, Option(help="For reviewed slides: use only this reviewer's verdicts and regions.")]
 Labels = Annotated[Path | None, Option(help="The CSV or Excel table of labels, if it is not the folder's only one.")]
 Groups = Annotated[Path | None, Option(help="A table of image_id and group_id: duplicates that must share a fold.")]
 Mpp = Annotated[float | None, Option(help="µm per pixel of the slides that state none, or of the tiles in --data.")]
@@ -45,6 +48,7 @@ def fit(
     groups: Groups = None,
     mpp: Mpp = None,
     tiles: Tiles = None,
+    reviewer: Reviewer = None,
     start_from: Annotated[str | None, Option(help="A model whose weights are the starting point.")] = None,
     test_lab: Annotated[str | None, Option(help="Keep this lab out of training, and test the ensemble on it.")] = None,
     seed: Annotated[int | None, Option(min=0, help="In place of the recipe's.")] = None,
@@ -59,21 +63,28 @@ def fit(
     from training.recipe import load_recipe
 
     chosen = load_recipe(recipe, _settings(settings, folds, seed=seed, start_from=start_from), epochs)
-    options = _data_options(data, labels, groups, mpp, tiles)
+    options = _data_options(data, labels, groups, mpp, tiles, reviewer)
     from training.run import Run
 
     Run(chosen, options, out, _launch(device, devices, nodes, workers), cache, test_lab, overwrite).fit()
 
 
 @app.command()
-def check(data: Data, labels: Labels = None, groups: Groups = None, mpp: Mpp = None, tiles: Tiles = None) -> None:
+def check(
+    data: Data,
+    labels: Labels = None,
+    groups: Groups = None,
+    mpp: Mpp = None,
+    tiles: Tiles = None,
+    reviewer: Reviewer = None,
+) -> None:
     """List every problem in the data, without training. The exit code is 1 if there is any."""
     from training.data.inventory import take_inventory
     from training.problems import report_problems
     from training.provenance import describe_data
     from training.recipe import Card
 
-    sources, problems = take_inventory(_data_options(data, labels, groups, mpp, tiles))
+    sources, problems = take_inventory(_data_options(data, labels, groups, mpp, tiles, reviewer))
     console.print(f"Usable: {describe_data(sources, Card(), None).description or 'nothing.'}")
     report_problems(problems)
     raise typer.Exit(bool(problems))
@@ -213,7 +224,12 @@ def _settings(settings: list[str] | None, folds: int | None, **named: object) ->
 
 
 def _data_options(
-    data: Path, labels: Path | None, groups: Path | None, mpp: float | None, tiles: list[str] | None
+    data: Path,
+    labels: Path | None,
+    groups: Path | None,
+    mpp: float | None,
+    tiles: list[str] | None,
+    reviewer: str | None = None,
 ) -> "DataOptions":
     from training.data.inventory import DataOptions
 
@@ -224,7 +240,7 @@ def _data_options(
             folders[Path(folder).expanduser()] = float(spacing)
         except ValueError as error:
             raise TrainingError(f"--tiles takes DIR=MPP, such as tiles/zurich=0.23, not “{text}”.") from error
-    return DataOptions(data, labels, groups, mpp, folders)
+    return DataOptions(data, labels, groups, mpp, folders, reviewer)
 
 
 def _launch(device: str, devices: int, nodes: int, workers: int | None) -> "Cluster":

@@ -102,7 +102,8 @@ def read_record(path: Path) -> tuple[list[Label], list[Graded]]:
 def _grade(model: Model, labelled: LabelledSlide) -> Graded:
     try:
         with open_slide(labelled.path, labelled.mpp) as slide:
-            result = grade(slide, model, borrow_patterns=False)
+            answer = grade(slide, model, specimen="biopsy", grade_only=True).answer
     except (RefusedError, SlideError) as error:
         return Graded(labelled.name, None, None, str(error))
-    return Graded(labelled.name, result.uncalibrated, result.published_grade)
+    assert answer
+    return Graded(labelled.name, answer.uncalibrated, answer.published_grade)

@@ -17,7 +17,7 @@ def describe_data(sources: Sequence[Source], card: Card, parent: ModelSpec | Non
     slides = [source for source in sources if isinstance(source, LabelledSlide)]
     images: Counter[str] = Counter()
     for source in sources:
-        if isinstance(source, TileSet):
+        if isinstance(source, TileSet) and not source.region:
             images[source.lab] += len(source.paths)
     sentences = []
     if slides:
@@ -27,10 +27,13 @@ def describe_data(sources: Sequence[Source], card: Card, parent: ModelSpec | Non
         sentences.append(f"{len(slides):,} slides ({labs}), of which ISUP 0 to 5: {by_grade}.")
     if images:
         sentences.append(f"{images.total():,} labelled images ({_listed(images)}).")
+    if drawn := {source.fingerprint for source in sources if isinstance(source, TileSet) and source.region}:
+        sentences.append(f"Regions drawn on {len(drawn):,} slides.")
     sentences += [card.data, PANDA_CREDIT if _from_panda(sources) else ""]
     if parent:
         sentences.append(f"Started from the model {parent.name}, which learned from: {parent.data.description}")
-    fingerprints = {slide.fingerprint for slide in slides} | set(parent.data.fingerprints if parent else ())
+    fingerprints = {source.fingerprint for source in sources if source.fingerprint}
+    fingerprints |= set(parent.data.fingerprints if parent else ())
     return TrainingData(description=" ".join(filter(None, sentences)), fingerprints=tuple(sorted(fingerprints)))
 
 

@@ -45,7 +45,9 @@ class Augmentation(Strict):
     stain: Share = 0
     saturation: Share = 0
     hue: Annotated[float, Field(ge=0, le=0.5)] = 0
+    gamma: Share = 0  # of the absorbance, on a log scale
     blur: Share = 0  # probability
+    sharpen: Share = 0  # probability
     resolution: Share = 0  # probability
     compression: Share = 0  # probability
     cutout: Share = 0  # probability

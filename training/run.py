@@ -149,7 +149,7 @@ class Run:
         """Slides that a parent model learned from are not held out, and so are not predicted."""
         model = Model(folder, self.cluster.device)
         seen = set(model.spec.data.fingerprints)
-        unseen = [entry for entry in entries if getattr(entry.source, "fingerprint", None) not in seen]
+        unseen = [entry for entry in entries if entry.source.fingerprint not in seen]
         slides = [
             entry.source for entry in unseen if isinstance(entry.source, LabelledSlide) and self.recipe.slide_head
         ]

@@ -2,28 +2,40 @@
 
 import json
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from napari_panda.batch.outcome import NoGrade
 from napari_panda.errors import UnknownSpacingError
-from napari_panda.export.geojson import pattern_geojson
-from napari_panda.export.record import RECORD_VERSION, grading_record
-from napari_panda.export.table import COLUMNS, graded_row
+from napari_panda.export.geojson import to_geojson
+from napari_panda.export.report import slide_report
+from napari_panda.export.table import COLUMNS, result_row
 from napari_panda.files import write_csv, write_text
 from napari_panda.grading.pipeline import grade
 from napari_panda.grading.result import Grading
 from napari_panda.models.model import Model
+from napari_panda.review.record import RECORD_VERSION, to_record
+from napari_panda.review.slide_review import SlideReview
+from napari_panda.review.store import link_result
 from napari_panda.slides.finding import image_ids
 from napari_panda.slides.slide import open_slide
+from napari_panda.tissue.cores import Specimen
 
 TABLE = "grades.csv"
 
 
+@dataclass(frozen=True)
+class Options:
+    mpp: float | None = None
+    specimen: Specimen | None = None
+    report: bool = False
+
+
 def grade_cohort(
-    paths: Sequence[Path], model: Model, out: Path, mpp: float | None = None
-) -> Generator[tuple[str, Grading | NoGrade], None, None]:
-    """Yields each slide's id and outcome once its files are written. However it ends, the table is brought up to date.
+    paths: Sequence[Path], model: Model, out: Path, options: Options
+) -> Generator[tuple[dict[str, Any], Grading | None], None, None]:
+    """Yields each slide's row and result once its files are written. However it ends, the table is brought up to date.
 
     Results that `out` holds for other slides stay, in their files and in the table.
     """
@@ -32,36 +44,35 @@ def grade_cohort(
     taken = {Path(row["path"]): name for name, row in rows.items() if Path(row["path"]).exists()}
     try:
         for image_id, path in zip(image_ids(list(paths), taken), paths, strict=True):
-            outcome = _grade(path, model, mpp)
-            rows[image_id] = _write(out, image_id, path, outcome)
-            yield image_id, outcome
+            row, result, files = _grade(path, model, options)
+            rows[image_id] = row = {"image_id": image_id, "path": str(path)} | row
+            for suffix in (".geojson", ".html"):
+                if suffix in files:
+                    write_text(out / f"{image_id}{suffix}", files[suffix])
+                elif image_id in taken.values():  # it would describe the result that this one replaces
+                    (out / f"{image_id}{suffix}").unlink(missing_ok=True)
+            record = {"format_version": RECORD_VERSION} | row | ({"result": to_record(result)} if result else {})
+            write_text(out / f"{image_id}.json", json.dumps(record))
+            if result:
+                link_result(result.provenance.slide, out / f"{image_id}.json")
+            yield row, result
     finally:
         write_csv(out / TABLE, COLUMNS, rows.values())
 
 
-def _grade(path: Path, model: Model, mpp: float | None) -> Grading | NoGrade:
+def _grade(path: Path, model: Model, options: Options) -> tuple[dict[str, Any], Grading | None, dict[str, str]]:
+    """The row, the result, and the other files' text by suffix."""
     try:
-        with open_slide(path, mpp) as slide:
-            return grade(slide, model)
-    except UnknownSpacingError as error:
-        return NoGrade("refused", f"{error} Use --mpp.")
+        with open_slide(path, options.mpp) as slide:
+            result = grade(slide, model, specimen=options.specimen)
+            files = {".geojson": json.dumps(to_geojson(slide.known_mpp, result, {}))}
+            if options.report:
+                files[".html"] = slide_report(SlideReview(slide, result))
+        return result_row(result), result, files
     except Exception as error:  # one slide must not cost the others
-        return NoGrade.because(error)
-
-
-def _write(out: Path, image_id: str, path: Path, outcome: Grading | NoGrade) -> dict[str, Any]:
-    row: dict[str, Any] = {"image_id": image_id, "path": str(path)}
-    regions = out / f"{image_id}.geojson"
-    if isinstance(outcome, Grading):
-        row |= graded_row(outcome)
-        details = grading_record(outcome)
-        write_text(regions, json.dumps(pattern_geojson(outcome)))
-    else:
-        row |= {"status": outcome.status, "message": outcome.message}
-        details = {}
-        regions.unlink(missing_ok=True)
-    write_text(out / f"{image_id}.json", json.dumps({"format_version": RECORD_VERSION} | row | details))
-    return row
+        failure = NoGrade.because(error)
+        advice = " Use --mpp." * isinstance(error, UnknownSpacingError)
+        return {"status": failure.status, "message": failure.message + advice}, None, {}
 
 
 def _stored_rows(out: Path) -> dict[str, dict[str, Any]]:

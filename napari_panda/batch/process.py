@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import shapely
+
 from napari_panda.batch.outcome import NoGrade
 from napari_panda.grading.result import Grading, Progress
 from napari_panda.slides.slide import Slide
@@ -29,6 +31,7 @@ class Request:
     mpp: float | None
     model: str | None
     device: str | None
+    region: shapely.Geometry | None
 
 
 @dataclass(frozen=True)
@@ -66,9 +69,11 @@ class GradingProcess:
         self._listener: threading.Thread | None = None
         self._pending: set[int] = set()
 
-    def submit(self, slide: Slide | None, model: str | None, device: str | None) -> int:
+    def submit(
+        self, slide: Slide | None, model: str | None, device: str | None, region: shapely.Geometry | None = None
+    ) -> int:
         path, mpp = (slide.path, slide.mpp_override) if slide else (None, None)
-        return self._request(Request(next(self._numbers), path, mpp, model, device), answered=slide is not None)
+        return self._request(Request(next(self._numbers), path, mpp, model, device, region), answered=slide is not None)
 
     def install(self, source: str) -> int:
         return self._request(Install(next(self._numbers), source), answered=True)

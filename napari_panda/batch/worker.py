@@ -63,7 +63,7 @@ def _grade(request: Request) -> Iterator[Reply]:
     model = _model(folder, request.device, max((path.stat().st_mtime for path in folder.iterdir()), default=0))
     if request.path:
         with open_slide(request.path, request.mpp) as slide:
-            yield from grade_steps(slide, model)
+            yield from grade_steps(slide, model, region=request.region)
 
 
 def _install(request: Install) -> Iterator[Reply]:

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -26,7 +26,6 @@ def view(
     paths: Annotated[list[Path] | None, Argument(help="Slides or folders.", show_default="a synthetic sample")] = None,
 ) -> None:
     """Open the viewer with the grading panel."""
-    slides = _slides_in(paths) if paths else [sample_path()]
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"} & {
         name for name, value in os.environ.items() if value
     }:
@@ -42,7 +41,7 @@ def view(
         require_qt()
         from napari_panda.viewer.window import run_viewer
 
-        run_viewer(slides)
+        run_viewer(paths or [sample_path()])
 
 
 @app.command()
@@ -52,6 +51,11 @@ def grade(
     model: Annotated[str | None, Option(help="A model's name, its folder, or hf-hub:owner/name.")] = None,
     mpp: Annotated[float | None, Option(help="µm per pixel, in place of what the files state.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    report: Annotated[bool, Option("--report", help="Also write a one-page HTML report for each slide.")] = False,
+    specimen: Annotated[
+        Literal["biopsy", "other"] | None,
+        Option(help="Only a needle biopsy gets a slide grade.", show_default="from the tissue's shape"),
+    ] = None,
 ) -> None:
     """Grade slides without the viewer. The exit code is 0 only if every one was graded."""
     from napari_panda.slides.slide import check_spacing
@@ -59,9 +63,10 @@ def grade(
     slides = _slides_in(paths)
     if mpp is not None:
         check_spacing(mpp)
+    from napari_panda.batch.cohort import Options
     from napari_panda.cli.grading import grade_and_print
 
-    raise typer.Exit(0 if grade_and_print(slides, out, model, mpp, device) else 1)
+    raise typer.Exit(0 if grade_and_print(slides, out, model, device, Options(mpp, specimen, report)) else 1)
 
 
 def _slides_in(paths: list[Path]) -> list[Path]:

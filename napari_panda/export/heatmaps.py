@@ -4,15 +4,17 @@ The colours run from yellow to navy: far from H&E's pink and purple, and ordered
 they stay apart with any kind of colour blindness.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_panda.grading.measurement import Correction
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.tissue.grid import Grid
 from napari_panda.tissue.mask import TissueMask
+from napari_panda.tissue.outline import covered_cells
 
 Colour = tuple[int, int, int, int]
 CLEAR: Colour = (255, 225, 0, 0)
@@ -21,6 +23,16 @@ GREEN: Colour = (40, 200, 130, 255)
 BLUE: Colour = (0, 150, 235, 255)
 NAVY: Colour = (0, 20, 90, 255)
 LEFT_OUT: Colour = (255, 110, 0, 255)
+FINDING_COLOURS: dict[str, Colour] = {
+    "benign": GREEN,
+    "3": YELLOW,
+    "4": BLUE,
+    "5": NAVY,
+    "cribriform": (0, 235, 255, 255),
+    "intraductal": (150, 90, 0, 255),
+    "perineural": (230, 0, 0, 255),
+    "excluded": LEFT_OUT,
+}
 PATTERN_COLOURS = {0: CLEAR, 3: YELLOW, 4: BLUE, 5: NAVY}
 OUTLINE_UM = 16
 LONGEST_SIDE = 2048
@@ -35,8 +47,10 @@ class Heatmap:
     labels: tuple[str, ...]  # one for each stop if discrete, else evenly along the ramp
     discrete: bool = False
 
-    def paint(self, tiles: TileScores, mask: TissueMask | None = None) -> tuple[NDArray[np.uint8], Grid]:
-        """An RGBA image and where it lies. With a mask, the tiles are trimmed to the tissue's outline."""
+    def paint(
+        self, tiles: TileScores, mask: TissueMask | None = None, corrections: Sequence[Correction] = ()
+    ) -> tuple[NDArray[np.uint8], Grid]:
+        """An RGBA image and where it lies. With a mask it is trimmed to the tissue, less what was corrected."""
         values = self.values(tiles)
         assert values is not None
         channels = [np.interp(values, list(self.stops), channel) for channel in zip(*self.stops.values(), strict=True)]
@@ -49,6 +63,9 @@ class Heatmap:
         grid = Grid(grid.x, grid.y, grid.cell_um / parts, grid.rows * parts, grid.columns * parts)
         image = image.repeat(parts, axis=0).repeat(parts, axis=1)
         image[mask.tissue_share(grid) == 0, 3] = 0
+        for finding, outline in corrections if self.discrete else ():
+            if finding != "perineural":
+                image[covered_cells(outline, grid), 3] = 0
         return image, grid
 
 

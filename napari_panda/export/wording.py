@@ -1,14 +1,28 @@
-"""A result in words, the same in the panel and the terminal."""
+"""Results and reviews in words, the same in the panel, the reports and the terminal."""
 
 import numpy as np
 
-from napari_panda.grading.gleason import BENIGN
-from napari_panda.grading.result import Grading
+from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE
+from napari_panda.grading.measurement import Composition, CoreMeasurement, Finding, Measurement
+from napari_panda.grading.result import Answer, Provenance
 from napari_panda.grading.tile_scores import TileScores
+from napari_panda.review.entries import VERDICTS, AreaGrade, Verdict
+from napari_panda.review.worklist import CaseSummary, Summary
 
 RESEARCH_USE = "Research use, not for diagnosis"
+NOT_A_BIOPSY = "This does not look like a needle biopsy, so it gets no slide grade."
 GRADE_LABELS = ("Benign", "ISUP 1", "ISUP 2", "ISUP 3", "ISUP 4", "ISUP 5")
 SCORE_LABELS = ("", "3+3", "3+4", "4+3", "8", "9–10")
+FINDINGS: dict[Finding, str] = {
+    "benign": "Benign",
+    "3": "Gleason pattern 3",
+    "4": "Gleason pattern 4",
+    "5": "Gleason pattern 5",
+    "cribriform": "Cribriform",
+    "intraductal": "Intraductal",
+    "perineural": "Perineural invasion",
+    "excluded": "Excluded",
+}
 
 
 def percent(probability: float) -> str:
@@ -16,34 +30,43 @@ def percent(probability: float) -> str:
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
-def grade_name(isup: int) -> str:
-    return f"ISUP grade {isup}" if isup else "Benign"
+def headline(answer: Answer) -> str:
+    grade = f"ISUP grade {answer.isup}" if answer.isup else "Benign"
+    return grade if answer.gleason in (None, BENIGN) else f"{grade} · Gleason {answer.gleason}"
 
 
-def headline(result: Grading) -> str:
-    if result.gleason in (None, BENIGN):
-        return grade_name(result.isup)
-    return f"{grade_name(result.isup)} · Gleason {result.gleason}"
+def short_grade(answer: Answer) -> str:
+    return GRADE_LABELS[answer.isup] if answer.gleason in (None, BENIGN) else short_score(answer.gleason)
 
 
-def cautions(result: Grading) -> list[str]:
+def short_score(score: str) -> str:
+    return "Benign" if score == BENIGN else f"{score} (ISUP {ISUP_OF_SCORE[score]})"
+
+
+def chances(answer: Answer) -> str:
+    return f"Cancer {percent(answer.cancer_probability)}  ·  ISUP 2 or more {percent(answer.significant_probability)}"
+
+
+def cautions(answer: Answer) -> list[str]:
     """Where the headline alone would mislead."""
     lines = []
-    if (rival := result.close_call) is not None:
-        if 0 in (rival, result.isup):
-            lines.append(f"Close call between benign and cancer (ISUP {max(rival, result.isup)}).")
+    if (rival := answer.close_call) is not None:
+        if 0 in (rival, answer.isup):
+            lines.append(f"Close call between benign and cancer (ISUP {max(rival, answer.isup)}).")
         else:
-            lines.append(f"Close call between ISUP {min(rival, result.isup)} and {max(rival, result.isup)}.")
-    point = result.provenance.operating_point
-    if point != 0.5 and (result.isup > 0) != (result.cancer_probability >= 0.5):
-        lines.append(f"This model calls cancer from a probability of {percent(point)}.")
-    elif result.isup and np.argmax(result.distribution) == 0:
+            lines.append(f"Close call between ISUP {min(rival, answer.isup)} and {max(rival, answer.isup)}.")
+    if (answer.isup > 0) != (answer.cancer_probability >= 0.5):
+        lines.append(f"This model calls cancer from a probability of {percent(answer.operating_point)}.")
+    elif answer.isup and np.argmax(answer.distribution) == 0:
         lines.append("Benign has the longest bar, but the cancer grades together are likelier.")
     return lines
 
 
-def model_line(result: Grading) -> str:
-    provenance = result.provenance
+def disagreement(map_score: str) -> str:
+    return f"⚑ The model's own map gives {short_score(map_score)}."
+
+
+def model_line(provenance: Provenance) -> str:
     uncalibrated = "" if provenance.calibrated else " Its probabilities are not calibrated."
     return f"Model “{provenance.model}”: {provenance.validation}{uncalibrated}"
 
@@ -57,3 +80,68 @@ def tile_line(tile: TileScores) -> str:
         return " · ".join(first)
     shares = (f"{name}: {percent(share)}" for name, share in zip("345", tile.patterns[0, 1:], strict=True))
     return f"{' · '.join(first)}\nPattern {' · '.join(shares)}"
+
+
+def extent(millimetres: float, core: CoreMeasurement) -> str:
+    return f"{millimetres:.1f} mm ({_share(millimetres / (core.length_mm or 1))})" if millimetres else "none"
+
+
+def pattern_shares(part: Composition) -> str:
+    shares = [f"{name}: {_share(share)}" for name, share in zip("345", part.shares, strict=True) if share]
+    return " · ".join(shares)
+
+
+def pattern_areas(part: Composition) -> str:
+    areas = ", ".join(f"pattern {name} {area:.2f}" for name, area in zip("345", part.pattern_mm2, strict=True))
+    return f"Tissue {part.tissue_mm2:.1f} mm², of which {areas} mm²."
+
+
+def features(part: Composition) -> str:
+    return ", ".join(FINDINGS[name] for name in part.features)
+
+
+def measurement_line(measured: Measurement, confirmed: bool) -> str:
+    if not measured.cores:
+        return pattern_areas(measured)
+    positive, cores = measured.positive_cores
+    count = f"Cancer in {positive} of {cores} cores{'' if confirmed else ' (provisional)'}"
+    return f"Map score: {short_score(measured.score)}\n{count}"
+
+
+def area_grade(graded: AreaGrade) -> str:
+    return short_grade(graded.answer) if graded.answer else short_score(graded.map_score or BENIGN)
+
+
+def worklist_lines(slide: Summary) -> tuple[str, str]:
+    """The model's state, and the review's."""
+    model = "Model: hidden" if slide.hidden and slide.graded else "No slide grade" if slide.graded else "Not graded"
+    if slide.answer:
+        model = f"Model: {short_grade(slide.answer)}{' ⚑' * slide.disagrees}"
+    elif slide.problem:
+        model = "Cannot be graded"
+    if not slide.verdicts:
+        return model, "In progress" if slide.annotated else "Unreviewed"
+    return model, f"✓ {VERDICTS[slide.verdicts[0].finding]}"
+
+
+def signature(verdict: Verdict) -> str:
+    return f"{verdict.reviewer}, {verdict.time:%Y-%m-%d %H:%M}" + ", blind" * verdict.blind
+
+
+def verdict_line(verdict: Verdict) -> str:
+    return f"{VERDICTS[verdict.finding]} · {signature(verdict)}"
+
+
+def case_lines(case: CaseSummary) -> list[str]:
+    lines = [f"{case.signed} of {case.slides} slides signed."]
+    if case.highest_signed is not None:
+        lines.append(f"Highest verdict: {GRADE_LABELS[case.highest_signed]}.")
+    if case.cores:
+        lines.append(f"Cancer in {case.positive_cores} of {case.cores} cores{' (provisional)' * case.provisional}.")
+    if case.highest_predicted is not None:
+        lines.append(f"The model's highest: {GRADE_LABELS[case.highest_predicted]}.")
+    return lines
+
+
+def _share(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"

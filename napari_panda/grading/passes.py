@@ -1,18 +1,20 @@
 """Running the members that share a tiling over one slide."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from napari_panda.errors import SlideError
-from napari_panda.grading.tile_scores import TileScores
+from napari_panda.grading.tile_scores import TileScores, joined
 from napari_panda.models.distributions import Probabilities
 from napari_panda.models.member import Member, Opinion
 from napari_panda.models.model import TILE_BATCH
 from napari_panda.slides.slide import Slide
+from napari_panda.tissue.grid import Cells, Grid
 from napari_panda.tissue.tiles import TilePlan, Tiling, assemble_sheet, read_tiles
 
 
@@ -25,6 +27,7 @@ class Pass:
     scores: list[TileScores] = field(default_factory=list)
     opinions: list[list[Opinion]] = field(default_factory=list)  # each grader's, on the bag or on each sheet
     first_opinion_mm2: float = 0.0  # the tissue that opinions[0] rests on
+    _features: dict[Member, list[torch.Tensor]] = field(default_factory=dict)
 
     @property
     def planned_mm2(self) -> float:
@@ -39,18 +42,39 @@ class Pass:
         """Yields the share done, and the tiles just finished."""
         yield from self._run_bag(slide) if self.tiling.layout == "bag" else self._run_sheets(slide)
 
+    def part(self, slide: Slide, chosen: Callable[[Grid, Cells], NDArray[np.bool_]]) -> "Pass | None":
+        """This finished pass on some of its tiles, if any of them were read. Bags need no new inference."""
+        plan, scores = self.plan, joined(self.scores)
+        planned, scored = chosen(plan.grid, plan.cells) & (plan.tissue > 0), chosen(plan.grid, scores.cells)
+        if not scored.any():
+            return None
+        part = Pass(
+            self.tiling, replace(plan, cells=plan.cells[planned], tissue=plan.tissue[planned]), self.graders, []
+        )
+        if self.tiling.layout == "sheet":
+            deque(part.run(slide), maxlen=0)
+        else:
+            part.scores = [scores[scored]]
+            part._features = {
+                member: [torch.cat(parts)[torch.tensor(scored)]] for member, parts in self._features.items()
+            }
+            part._judge_bag()
+        return part
+
     def _run_bag(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
-        features: dict[Member, list[torch.Tensor]] = {member: [] for member in self.graders}
         for batch, tiles, readable in self._batches(slide, TILE_BATCH):
             embedded = {member: member.embed(tiles) for member in dict.fromkeys(self.graders + self.mappers)}
             for member in self.graders:
-                features[member].append(embedded[member][torch.tensor(readable)])
+                self._features.setdefault(member, []).append(embedded[member][torch.tensor(readable)])
             patterns = _mean([member.patterns(embedded[member]) for member in self.mappers])
             grades = _mean([member.tile_grades(embedded[member]) for member in self.graders])
             yield batch.stop / len(self.plan.cells), self._record(batch, readable, patterns, grades)
         self._require_tiles(slide)
+        self._judge_bag()
+
+    def _judge_bag(self) -> None:
         tissue = np.concatenate([scores.tissue for scores in self.scores])
-        self.opinions = [[member.opinion(torch.cat(features[member]), tissue) for member in self.graders]]
+        self.opinions = [[member.opinion(torch.cat(self._features[member]), tissue) for member in self.graders]]
         self.first_opinion_mm2 = self.planned_mm2 - self.lost_mm2
 
     def _run_sheets(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:

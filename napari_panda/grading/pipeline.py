@@ -1,109 +1,133 @@
 """Grading as one generator, which the viewer, the command line and the library all consume."""
 
 from collections import deque
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
+import shapely
+from numpy.typing import NDArray
 
 from napari_panda.errors import ModelError, RefusedError
-from napari_panda.grading.decision import likeliest_score, mean_curve, mean_grade, published_grade
+from napari_panda.grading.decision import decide
 from napari_panda.grading.passes import Pass
-from napari_panda.grading.result import Core, Grading, Progress, Provenance
+from napari_panda.grading.result import Answer, Grading, Progress, Provenance
 from napari_panda.grading.tile_scores import TileScores, joined, overlaid
 from napari_panda.models.catalogue import BUNDLED
-from napari_panda.models.distributions import decide_grade
+from napari_panda.models.member import Member
 from napari_panda.models.model import Model, by_tiling, load_model
 from napari_panda.slides.slide import Slide
-from napari_panda.tissue.cores import group_tiles
+from napari_panda.tissue.cores import Core, Specimen, find_cores, nearest_core, suggest_specimen
+from napari_panda.tissue.grid import Cells, Grid
 from napari_panda.tissue.mask import Area, TissueMask, find_tissue
+from napari_panda.tissue.outline import restricted, tissue_pieces
 from napari_panda.tissue.tiles import plan_tiles
 
 MOST_LOST_TISSUE = 0.25
 NOTABLE_INK_MM2 = 0.05
 
 
-def grade(slide: Slide, model: Model | None = None, *, borrow_patterns: bool = True) -> Grading:
-    """Grade a slide. Raises RefusedError where a grade would mean nothing."""
-    result = deque(grade_steps(slide, model or load_model(), borrow_patterns=borrow_patterns), maxlen=1)[0]
+def grade(slide: Slide, model: Model | None = None, **options: Any) -> Grading:
+    """Grade a slide, with the options of `grade_steps`. Raises RefusedError where a grade would mean nothing."""
+    result = deque(grade_steps(slide, model or load_model(), **options), maxlen=1)[0]
     assert isinstance(result, Grading)
     return result
 
 
-def grade_steps(slide: Slide, model: Model, *, borrow_patterns: bool = True) -> Iterator[Progress | Grading]:
+def grade_steps(
+    slide: Slide,
+    model: Model,
+    *,
+    region: shapely.Geometry | None = None,
+    specimen: Specimen | None = None,
+    grade_only: bool = False,
+) -> Iterator[Progress | Grading]:
     """Yields Progress, and last the Grading. Stop iterating to cancel.
 
-    With `borrow_patterns`, the bundled model draws the pattern map for a model that cannot.
+    `region`, in µm, is graded alone. `specimen` replaces what the tissue's shape suggests.
+    `grade_only` skips the cores, and the pattern map that a model without one would borrow.
     """
     graders = [member for member in model.members if member.spec.network.slide_head]
-    if not graders:
-        raise ModelError(f"The model “{model.name}” scores tiles only, and cannot grade a slide. Choose another.")
+    if not graders and region is None:
+        raise ModelError(
+            f"The model “{model.name}” scores tiles only. Draw a region to grade, or choose another model."
+        )
     model.check_resolution(slide.known_mpp)
     yield Progress("Finding the tissue", 0.0)
-    mask = find_tissue(slide)
-    pattern_model = _pattern_model(slide, model, borrow_patterns)
-    mappers = [member for member in pattern_model.members if member.spec.network.maps_cancer] if pattern_model else []
+    mask = find_tissue(slide) if region is None else restricted(find_tissue(slide), region)
+    if not mask.mm2(Area.TISSUE):
+        raise RefusedError("There is no tissue in that region.")
+    pattern_model, mappers = _mappers(slide, model, borrow=not grade_only)
     groups = by_tiling(dict.fromkeys(mappers + graders))
     passes: list[Pass] = []
     for tiling, group in groups.items():
         plan = plan_tiles(slide, mask, tiling)
         current = Pass(tiling, plan, [m for m in group if m in graders], [m for m in group if m in mappers])
-        for done, tiles in current.run(slide):
-            yield Progress("Grading", (len(passes) + done) / len(groups), None if passes else tiles)
+        for done, finished in current.run(slide):
+            yield Progress("Grading", (len(passes) + done) / len(groups), None if passes else finished)
         passes.append(current)
-    yield _conclude(slide, model, pattern_model, mask, passes)
 
-
-def _conclude(slide: Slide, model: Model, pattern_model: Model | None, mask: TissueMask, passes: list[Pass]) -> Grading:
-    operating_point = model.spec.calibration.operating_point
-    grading_passes = [current for current in passes if current.graders]
-    opinions = first_opinions = [opinion for current in grading_passes for opinion in current.opinions[0]]
-    seen = min(current.first_opinion_mm2 / current.planned_mm2 for current in grading_passes)
-    if decide_grade(model.calibrate(mean_grade(opinions)), operating_point) == 0:
-        # Benign must hold for every sheet, so the most suspicious one speaks for the slide.
-        worst = [min(current.opinions, key=lambda sheet: mean_grade(sheet)[0]) for current in grading_passes]
-        opinions = [opinion for sheet in worst for opinion in sheet]
-        seen = min(1 - current.lost_mm2 / current.planned_mm2 for current in grading_passes)
-    distribution = model.calibrate(mean_grade(opinions))
-    isup = decide_grade(distribution, operating_point)
-    lost_mm2 = max(current.lost_mm2 for current in passes) + mask.mm2(Area.UNREADABLE)
-    _refuse_if_too_damaged(slide, isup, lost_mm2, mask)
     tiles = overlaid([joined(current.scores) for current in passes])
-    curve = mean_curve(opinions)
-    return Grading(
-        isup=isup,
-        gleason=likeliest_score(isup, opinions, tiles.pattern_areas_mm2 if pattern_model is model else None),
-        distribution=tuple(distribution.tolist()),
-        uncalibrated=tuple(mean_grade(opinions).tolist()),
-        members=tuple(tuple(model.calibrate(opinion.grade).tolist()) for opinion in opinions),
-        curve=None if curve is None else tuple(curve.tolist()),
-        published_grade=published_grade(first_opinions),
-        tissue_seen=round(seen, 4),
+    own_tiles = tiles if pattern_model is model else None
+    lost_mm2 = max(current.lost_mm2 for current in passes) + mask.mm2(Area.UNREADABLE)
+    passes = [current for current in passes if current.graders]
+    opinion = decide(model, passes, own_tiles.pattern_areas_mm2 if own_tiles else None) if passes else None
+    _refuse_if_too_damaged(slide, opinion, lost_mm2, mask)
+    pieces = tissue_pieces(mask)
+    specimen = specimen or ("biopsy" if region else suggest_specimen(pieces))
+    cores = find_cores(pieces) if specimen == "biopsy" and not (grade_only or region) else []
+    core_answers = [opinion] if len(cores) == 1 else []
+    for number in range(len(core_answers), len(cores)):
+        yield Progress("Grading each core", 1.0)
+        core_answers.append(_core_answer(slide, model, passes, own_tiles, partial(_in_core, cores, number)))
+    yield Grading(
+        opinion=opinion,
+        specimen=specimen,
         tiles=tiles,
-        cores=_cores(tiles),
+        cores=tuple(cores),
+        core_answers=tuple(core_answers),
         mask=mask,
-        notes=tuple(_notes(slide, model, pattern_model, mask, seen, lost_mm2)),
-        provenance=Provenance(
-            slide=slide.fingerprint,
-            mpp=slide.known_mpp,
-            mpp_given=slide.mpp_override is not None,
-            model=model.name,
-            model_version=model.version,
-            validation=model.spec.validation,
-            calibrated=bool(model.spec.calibration.fitted_on),
-            operating_point=operating_point,
-            pattern_model=pattern_model.name if pattern_model else None,
-            trained_on_slide=slide.fingerprint in model.spec.data.fingerprints,
-            device=str(model.device),
-        ),
+        notes=tuple(_notes(slide, model, pattern_model, mask, opinion.tissue_seen if opinion else 1, lost_mm2)),
+        provenance=_provenance(slide, model, pattern_model),
     )
 
 
-def _refuse_if_too_damaged(slide: Slide, isup: int, lost_mm2: float, mask: TissueMask) -> None:
+def _in_core(cores: list[Core], number: int, grid: Grid, cells: Cells) -> NDArray[np.bool_]:
+    return nearest_core(cores, grid.centres(cells)) == number
+
+
+def _core_answer(
+    slide: Slide, model: Model, passes: list[Pass], tiles: TileScores | None, chosen: Callable[[Grid, Cells], NDArray]
+) -> Answer | None:
+    """None for a core too small for a tile, or one that looks benign but was only partly read."""
+    parts = [part for current in passes if (part := current.part(slide, chosen))]
+    if not parts:
+        return None
+    answer = decide(model, parts, tiles[chosen(tiles.grid, tiles.cells)].pattern_areas_mm2 if tiles else None)
+    return None if answer.isup == 0 and answer.tissue_seen < 1 else answer
+
+
+def _provenance(slide: Slide, model: Model, pattern_model: Model | None) -> Provenance:
+    return Provenance(
+        slide=slide.fingerprint,
+        mpp=slide.known_mpp,
+        mpp_given=slide.mpp_override is not None,
+        model=model.name,
+        model_version=model.version,
+        validation=model.spec.validation,
+        calibrated=bool(model.spec.calibration.fitted_on),
+        pattern_model=pattern_model.name if pattern_model else None,
+        trained_on_slide=slide.fingerprint in model.spec.data.fingerprints,
+        device=str(model.device),
+    )
+
+
+def _refuse_if_too_damaged(slide: Slide, opinion: Answer | None, lost_mm2: float, mask: TissueMask) -> None:
     if lost_mm2 > MOST_LOST_TISSUE * (mask.mm2(Area.TISSUE) + mask.mm2(Area.UNREADABLE)):
         verdict = "That is too much to grade the rest."
-    elif lost_mm2 > 0 and isup == 0:
-        verdict = "No cancer was found in the rest, but a partly read slide cannot be called benign."
+    elif lost_mm2 > 0 and opinion and opinion.isup == 0:
+        verdict = "A partly read slide cannot be called benign, so it gets no grade."
     else:
         return
     raise RefusedError(f"{lost_mm2:.2f} mm² of {slide.path.name} cannot be read. {verdict} Copy or scan it again.")
@@ -124,21 +148,16 @@ def _notes(
         yield f"The pattern map is from the model “{pattern_model.name}”."
 
 
-def _cores(tiles: TileScores) -> tuple[Core, ...]:
-    numbers = group_tiles(tiles.grid.centres(tiles.cells), tiles.grid.cell_um)
-    cores = []
-    for indices in np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1]):
-        part = tiles[indices]
-        (left, top), (right, bottom) = part.bounds[:, :2].min(axis=0).tolist(), part.bounds[:, 2:].max(axis=0).tolist()
-        cores.append(Core((left, top, right, bottom), float(part.area_mm2.sum()), part.map_score))
-    return tuple(cores)
-
-
-def _pattern_model(slide: Slide, model: Model, borrow: bool) -> Model | None:
-    if any(member.spec.network.maps_cancer for member in model.members):
-        return model
+def _mappers(slide: Slide, model: Model, borrow: bool) -> tuple[Model | None, list[Member]]:
+    """The members that draw the pattern map, and their model."""
+    if not any(member.spec.network.slide_head for member in model.members):
+        return model, model.members  # in a region that the user drew, it need not know benign
+    if own := [member for member in model.members if member.spec.network.maps_cancer]:
+        return model, own
     bundled = _bundled_model(str(model.device)) if borrow else None
-    return bundled if bundled and slide.known_mpp <= bundled.spec.coarsest_mpp else None
+    if bundled is None or slide.known_mpp > bundled.spec.coarsest_mpp:
+        return None, []
+    return bundled, bundled.members
 
 
 @cache

@@ -1,9 +1,12 @@
 """What grading yields. Nothing here needs torch, so results can cross to a process that lacks it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from napari_panda.grading.measurement import Measurement, TissueMap
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.models.distributions import expected_grade
+from napari_panda.tissue.cores import Core, Specimen
 from napari_panda.tissue.mask import TissueMask
 
 CLOSE_MARGIN = 0.15
@@ -17,29 +20,9 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Core:
-    bounds: tuple[float, float, float, float]  # left, top, right, bottom in µm
-    area_mm2: float
-    map_score: str | None
+class Answer:
+    """The slide head's grade for some tissue: a slide, a core or a region."""
 
-
-@dataclass(frozen=True)
-class Provenance:
-    slide: str  # its fingerprint
-    mpp: float
-    mpp_given: bool  # by the user, in place of the file's
-    model: str
-    model_version: str
-    validation: str
-    calibrated: bool
-    operating_point: float
-    pattern_model: str | None  # which model drew the pattern map
-    trained_on_slide: bool
-    device: str
-
-
-@dataclass(frozen=True)
-class Grading:
     isup: int
     gleason: str | None  # "3+4"; "0+0" for benign; None where the model cannot tell
     distribution: tuple[float, ...]  # of ISUP 0–5
@@ -48,11 +31,7 @@ class Grading:
     curve: tuple[float, ...] | None  # the mean LDL output, over bins that run from ISUP 0 to 5
     published_grade: int  # decoded as in the papers, for reproducing their tables
     tissue_seen: float  # the share of the tissue that the grade rests on
-    tiles: TileScores
-    cores: tuple[Core, ...]
-    mask: TissueMask
-    notes: tuple[str, ...]
-    provenance: Provenance
+    operating_point: float
 
     @property
     def cancer_probability(self) -> float:
@@ -68,15 +47,64 @@ class Grading:
         return float(expected_grade(self.distribution))
 
     @property
-    def map_score(self) -> str | None:
-        """The Gleason rule over the tile map, which can differ from the slide head's `gleason`."""
-        return self.tiles.map_score
-
-    @property
     def close_call(self) -> int | None:
         """The grade that was nearly chosen instead, if there is one."""
         best, second, *_ = sorted(range(1, 6), key=lambda grade: -self.distribution[grade])
-        point = self.provenance.operating_point
+        point = self.operating_point
         if abs(self.cancer_probability - point) < CLOSE_MARGIN * 2 * min(point, 1 - point):
             return 0 if self.isup else best
         return second if self.isup and self.distribution[best] - self.distribution[second] < CLOSE_MARGIN else None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    slide: str  # its fingerprint
+    mpp: float
+    mpp_given: bool  # by the user, in place of the file's
+    model: str
+    model_version: str
+    validation: str
+    calibrated: bool
+    pattern_model: str | None  # which model drew the pattern map
+    trained_on_slide: bool
+    device: str
+
+
+@dataclass(frozen=True)
+class Grading:
+    """`isup`, `gleason` and `distribution` are None for a specimen that is not a needle biopsy."""
+
+    opinion: Answer | None  # on all the tissue, whatever the specimen; None for a model without a slide head
+    specimen: Specimen
+    tiles: TileScores
+    cores: tuple[Core, ...]
+    core_answers: tuple[Answer | None, ...]
+    mask: TissueMask
+    notes: tuple[str, ...]
+    provenance: Provenance
+
+    @property
+    def answer(self) -> Answer | None:
+        return self.opinion if self.specimen == "biopsy" else None
+
+    @property
+    def isup(self) -> int | None:
+        return self.answer.isup if self.answer else None
+
+    @property
+    def gleason(self) -> str | None:
+        return self.answer.gleason if self.answer else None
+
+    @property
+    def distribution(self) -> tuple[float, ...] | None:
+        return self.answer.distribution if self.answer else None
+
+    @cached_property
+    def measurement(self) -> Measurement:
+        """Of the pattern map, without corrections."""
+        return TissueMap(self.mask, self.tiles, self.cores).measure()
+
+    @property
+    def map_score(self) -> str | None:
+        """The Gleason rule over the pattern map, which can differ from the slide head's `gleason`."""
+        return self.measurement.score if self.specimen == "biopsy" and self.tiles.patterns is not None else None

@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_panda.grading.gleason import biopsy_score
 from napari_panda.models import distributions
 from napari_panda.models.distributions import PATTERNS, Probabilities
 from napari_panda.tissue.grid import Cells, Grid
-
-MIN_PATTERN_MM2 = 0.05  # a smaller focus is shown, but does not count in the map score
 
 
 @dataclass(frozen=True)
@@ -63,12 +60,6 @@ class TileScores:
         """Of patterns 3, 4 and 5."""
         pattern = self.pattern
         return None if pattern is None else [float(self.area_mm2[pattern == name].sum()) for name in PATTERNS[1:]]
-
-    @property
-    def map_score(self) -> str | None:
-        """The Gleason rule over these tiles."""
-        areas = self.pattern_areas_mm2
-        return None if areas is None else biopsy_score(areas, MIN_PATTERN_MM2)
 
     @property
     def _classes(self) -> Probabilities:

@@ -22,7 +22,8 @@ SUFFIXES = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", "
 SHARED_SUFFIXES = (".tif", ".tiff", ".czi", ".dcm")
 MPP_RANGE = (0.05, 16.0)
 LEVEL_TOLERANCE = 1.05  # a level this much coarser than asked for still serves
-FINGERPRINT_SAMPLES = 16
+FINGERPRINT_SAMPLES = 64
+WHOLLY_HASHED_BYTES = 8 * 2**20
 
 
 class Slide:
@@ -71,7 +72,7 @@ class Slide:
         with self.path.open("rb") as file:
             for sample in range(FINGERPRINT_SAMPLES):
                 file.seek(size * sample // FINGERPRINT_SAMPLES)
-                digest.update(file.read(4096))
+                digest.update(file.read(size // FINGERPRINT_SAMPLES + 1 if size <= WHOLLY_HASHED_BYTES else 2**14))
         return digest.hexdigest()[:24]
 
     def read(self, x: float, y: float, width: int, height: int, mpp: float) -> Rgb:
@@ -99,6 +100,21 @@ class Slide:
             inside = self._source.read(index, left, top, right - left, bottom - top)
             pixels[top - y : bottom - y, left - x : right - x] = inside
         return pixels
+
+    def with_spacing(self, mpp: float | None) -> Self:
+        """The same open file at another spacing; None is the file's own."""
+        if mpp is not None:
+            check_spacing(mpp)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), mpp_override=mpp, mpp=mpp or self.stated_mpp)
+        return other
+
+    def thumbnail(self, side: int) -> Rgb:
+        """At most `side` pixels wide and high. It needs no spacing."""
+        level = self.levels[-1]
+        image = Image.fromarray(self._source.read(len(self.levels) - 1, 0, 0, level.width, level.height))
+        image.thumbnail((side, side))
+        return np.asarray(image)
 
     def close(self) -> None:
         self._source.close()

@@ -29,6 +29,10 @@ class Grid:
         return self.rows, self.columns
 
     @property
+    def size_um(self) -> tuple[float, float]:
+        return self.columns * self.cell_um, self.rows * self.cell_um
+
+    @property
     def cell_mm2(self) -> float:
         return (self.cell_um / 1000) ** 2
 

@@ -34,6 +34,7 @@ class Area(IntEnum):
 class TissueMask:
     grid: Grid
     areas: NDArray[np.uint8]  # an Area for each cell of the grid
+    partial: bool = False  # limited to a region of the slide
 
     def mm2(self, area: Area) -> float:
         return np.count_nonzero(self.areas == area) * self.grid.cell_mm2

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from napari_panda.errors import SlideError
 from napari_panda.slides.slide import Slide, resample
@@ -29,9 +29,16 @@ class Tiling(BaseModel):
     layout: Literal["bag", "sheet"] = "bag"
     mpp: float = Field(1.0, ge=0.1, le=16)
     tile_px: int = Field(128, ge=16, le=1024)
+    margin_px: int = Field(0, ge=0)  # of a bag's tile: context that it shares with its neighbours
     sheet_side: int = Field(8, ge=1, le=16)  # in tiles
     min_tissue: float = Field(0.1, gt=0, le=1)  # the share of a tile that makes it a tissue tile
     level_tolerance: float = Field(0.0, ge=0, le=0.5)  # a level this near to `mpp` is used as it is
+
+    @model_validator(mode="after")
+    def _margin_fits(self) -> Self:
+        if self.margin_px and (self.layout == "sheet" or 4 * self.margin_px > self.tile_px):
+            raise ValueError("a margin needs the bag layout, and is at most a quarter of the tile")
+        return self
 
     def spacing_on(self, slide: Slide) -> float:
         spacings = (level.downsample * slide.known_mpp for level in slide.levels)
@@ -40,8 +47,9 @@ class Tiling(BaseModel):
 
 @dataclass(frozen=True)
 class TilePlan:
-    grid: Grid
+    grid: Grid  # a tile is its cell and a margin around it
     tile_px: int
+    mpp: float
     cells: Cells  # row by row for a bag; darkest first for sheets
     tissue: NDArray[np.float32]  # each tile's share of tissue
 
@@ -53,24 +61,25 @@ def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.
         padding = [(-round(side / mpp) % tiling.tile_px) // 2 for side in slide.size_um]
     else:
         padding = [0, 0]
-    x, y = (-(pixels + round(shift * tiling.tile_px)) * mpp for pixels in padding)
-    grid = Grid.covering(slide.size_um, tiling.tile_px * mpp, x, y)
+    cell_px = tiling.tile_px - 2 * tiling.margin_px
+    x, y = (-(pixels + round(shift * cell_px)) * mpp for pixels in padding)
+    grid = Grid.covering(slide.size_um, cell_px * mpp, x, y)
     tissue = mask.tissue_share(grid)
     chosen = tissue >= min(tiling.min_tissue, tissue.max())
     cells = np.argwhere(chosen)
     if tiling.layout == "sheet":
-        sums = _tile_sums(slide, grid, tiling.tile_px)
-        ranked = np.argwhere(np.ones(grid.shape, bool))[np.argsort(sums, axis=None, kind="stable")]
+        candidates = np.argwhere(chosen | (not mask.partial))
+        ranked = candidates[np.argsort(_tile_sums(slide, grid, tiling.tile_px, candidates), kind="stable")]
         cells = ranked[(np.arange(len(ranked)) < tiling.sheet_side**2) | chosen[ranked[:, 0], ranked[:, 1]]]
-    return TilePlan(grid, tiling.tile_px, cells, tissue[cells[:, 0], cells[:, 1]])
+    return TilePlan(grid, tiling.tile_px, mpp, cells, tissue[cells[:, 0], cells[:, 1]])
 
 
 def read_tiles(slide: Slide, plan: TilePlan, batch: int) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
     """The plan's tiles in batches, and which of them could be read (the others are white). Reads one batch ahead."""
-    corners = plan.grid.corners(plan.cells)
+    corners = plan.grid.centres(plan.cells) - plan.tile_px * plan.mpp / 2
 
     def read(start: int) -> tuple[Rgb, NDArray[np.bool_]]:
-        return _read_batch(slide, corners[start : start + batch], plan.tile_px, plan.grid.cell_um / plan.tile_px)
+        return _read_batch(slide, corners[start : start + batch], plan.tile_px, plan.mpp)
 
     with ThreadPoolExecutor(1) as reader:
         ahead = reader.submit(read, 0)
@@ -113,11 +122,8 @@ def _read_batch(slide: Slide, corners: NDArray[np.float64], px: int, mpp: float)
     return tiles, readable
 
 
-def _tile_sums(slide: Slide, grid: Grid, px: int) -> NDArray[np.int64]:
+def _tile_sums(slide: Slide, grid: Grid, px: int, cells: Cells) -> NDArray[np.uint32]:
     """Each tile's RGB sum. An unreadable tile counts as white."""
-    sums = np.empty(grid.shape, np.int64)
-    for row in range(grid.rows):
-        cells = np.column_stack([np.full(grid.columns, row), np.arange(grid.columns)])
-        tiles, _ = _read_batch(slide, grid.corners(cells), px, grid.cell_um / px)
-        sums[row] = tiles.reshape(grid.columns, -1).sum(axis=1, dtype=np.uint32)
-    return sums
+    batches = np.split(grid.corners(cells), range(64, len(cells), 64))
+    tiles = (_read_batch(slide, corners, px, grid.cell_um / px)[0] for corners in batches)
+    return np.concatenate([batch.reshape(len(batch), -1).sum(axis=1, dtype=np.uint32) for batch in tiles])

@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
 from napari_panda.export.wording import GRADE_LABELS, SCORE_LABELS, percent
-from napari_panda.grading.result import Grading
+from napari_panda.grading.result import Answer
 from napari_panda.viewer.style import Palette
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
@@ -19,19 +19,19 @@ class DistributionChart(QWidget):
     def __init__(self, colours: Palette) -> None:
         super().__init__()
         self.colours = colours
-        self.result: Grading | None = None
+        self.answer: Answer | None = None
         self.as_curve = False
         self.setFixedHeight(len(GRADE_LABELS) * max(21, self.fontMetrics().height() + 4))
         self.setAccessibleName("Probability of each ISUP grade")
 
-    def show_result(self, result: Grading | None, as_curve: bool) -> None:
-        self.result, self.as_curve = result, as_curve
+    def show_answer(self, answer: Answer | None, as_curve: bool) -> None:
+        self.answer, self.as_curve = answer, as_curve
         lines = []
-        if result:
-            ranges = zip(np.min(result.members, axis=0), np.max(result.members, axis=0), strict=True)
+        if answer:
+            ranges = zip(np.min(answer.members, axis=0), np.max(answer.members, axis=0), strict=True)
             lines = [
                 f"{name}: {percent(value)} (members {percent(low)} to {percent(high)})"
-                for name, value, (low, high) in zip(GRADE_LABELS, result.distribution, ranges, strict=True)
+                for name, value, (low, high) in zip(GRADE_LABELS, answer.distribution, ranges, strict=True)
             ]
         self.setAccessibleDescription("\n".join(lines))
         self.setToolTip(html.escape("\n".join(lines)).replace("\n", "<br>"))
@@ -40,15 +40,15 @@ class DistributionChart(QWidget):
     def paintEvent(self, event: QPaintEvent | None) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            if self.as_curve and self.result and self.result.curve:
-                self._paint_curve(painter, np.array(self.result.curve))
+            if self.as_curve and self.answer and self.answer.curve:
+                self._paint_curve(painter, np.array(self.answer.curve))
             else:
                 for grade in range(len(GRADE_LABELS)):
                     self._paint_bar(painter, grade)
 
     def _paint_bar(self, painter: QPainter, grade: int) -> None:
-        colours, result = self.colours, self.result
-        chosen = result is not None and grade == result.isup
+        colours, answer = self.colours, self.answer
+        chosen = answer is not None and grade == answer.isup
         height, digit = self.height() / len(GRADE_LABELS), self.fontMetrics().horizontalAdvance("0")
         line = QRectF(0, grade * height, self.width(), height)
         track = line.adjusted(12 * digit, 4, -6.5 * digit, -4)
@@ -58,15 +58,15 @@ class DistributionChart(QWidget):
         painter.drawText(line.adjusted(7 * digit, 0, 0, 0), LEFT, SCORE_LABELS[grade])
         font.setBold(chosen)
         painter.setFont(font)
-        painter.setPen(colours.text if result else colours.muted)
+        painter.setPen(colours.text if answer else colours.muted)
         painter.drawText(line, LEFT, GRADE_LABELS[grade])
         painter.fillRect(track, colours.track)
-        if result is None:
+        if answer is None:
             return
-        painter.drawText(line, RIGHT, percent(result.distribution[grade]))
-        bar = QRectF(track.left(), track.top(), track.width() * result.distribution[grade], track.height())
-        painter.fillRect(bar, colours.accent if chosen or grade == result.close_call else colours.bar)
-        values = [track.left() + track.width() * member[grade] for member in result.members]
+        painter.drawText(line, RIGHT, percent(answer.distribution[grade]))
+        bar = QRectF(track.left(), track.top(), track.width() * answer.distribution[grade], track.height())
+        painter.fillRect(bar, colours.accent if chosen or grade == answer.close_call else colours.bar)
+        values = [track.left() + track.width() * member[grade] for member in answer.members]
         if max(values) - min(values) >= 2:
             middle = track.center().y()
             painter.setPen(QPen(colours.text, 1.2))

@@ -1,18 +1,22 @@
 """Choosing a heatmap, and reading it."""
 
+import napari
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Slider
-from qtpy.QtCore import QRectF, Qt, Signal
+from qtpy.QtCore import QRectF, Qt, QTimer
 from qtpy.QtGui import QColor, QLinearGradient, QPainter, QPaintEvent
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_panda.export.heatmaps import HEATMAPS, LEFT_OUT, Colour, Heatmap, heatmaps_for
 from napari_panda.export.wording import tile_line
 from napari_panda.grading.tile_scores import TileScores
+from napari_panda.viewer.overlays import Overlays
+from napari_panda.viewer.session import Session
 from napari_panda.viewer.style import Palette, label, row, stack
 
 TOGGLE_KEY = "H"
 EOSIN = QColor("#ecc3da")  # what clear parts of the legend show through to
+REDRAW_MS = 150  # drawing after every batch would take the cores from grading
 HINT = "Point at the tissue to see its values.\n"
 
 
@@ -58,11 +62,14 @@ class Legend(QWidget):
 
 
 class HeatmapControls(QWidget):
-    chosen = Signal()
-    restyled = Signal()
-
-    def __init__(self, colours: Palette) -> None:
+    def __init__(self, session: Session, viewer: napari.Viewer, colours: Palette) -> None:
         super().__init__()
+        self._session, self._viewer = session, viewer
+        self._overlays = Overlays(viewer)
+        self._drawn: tuple[object, ...] = ()
+        self._soon = QTimer(self)
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self._draw)
         self.shown = CheckBox(
             value=True, text=f"Heatmap ({TOGGLE_KEY})", tooltip=f"Press {TOGGLE_KEY} to show or hide it"
         )
@@ -70,30 +77,60 @@ class HeatmapControls(QWidget):
         self.opacity = Slider(value=50, min=0, max=100, readout=False)
         self.legend = Legend(colours)
         self.readout = label("muted", HINT)
-        self.kind.changed.connect(lambda: self.chosen.emit())
+        self.kind.changed.connect(self._draw)
         for control in (self.shown, self.opacity):
-            control.changed.connect(lambda: self.restyled.emit())
+            control.changed.connect(self._restyle)
         choice = row(self.shown.native, self.kind.native, stretch=1)
-        stack(self, choice, self.legend, row(label(text="Opacity"), self.opacity.native, stretch=1), self.readout)
+        stack(
+            self, choice, self.legend, row(QLabel("Opacity"), self.opacity.native, stretch=1), self.readout, spacing=3
+        )
+        session.slides.changed.connect(self._start_afresh)
+        session.changed.connect(self._draw)
 
     @property
     def heatmap(self) -> Heatmap:
         return next(heatmap for heatmap in HEATMAPS if heatmap.title == self.kind.value)
 
-    def offer(self, tiles: TileScores | None) -> None:
-        """Only the heatmaps that these tiles can give."""
+    def toggle(self) -> None:
+        self.shown.value = not self.shown.value
+
+    def draw_soon(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start(REDRAW_MS)
+
+    def read_cursor(self) -> None:
+        y, x = self._viewer.cursor.position[-2:]
+        tile = self._overlays.tile_at(x, y)
+        self.readout.setText(tile_line(tile) if tile else HINT)
+
+    def _start_afresh(self) -> None:
+        """New layers lie above every slide."""
+        self._overlays.clear()
+        self._drawn = ()
+        self._draw()
+
+    def _draw(self) -> None:
+        state = None if self._session.hidden else self._session.state
+        tiles = state.tiles if state else None
+        mask = state.mapped.mask if state and state.mapped and not state.running else None
+        corrections = list(state.review.regions.values()) if state else []
         self.setVisible(tiles is not None)
+        self._offer(tiles)
+        drawn = self.heatmap, corrections
+        if self._drawn[1:] != drawn or self._drawn[0] is not tiles:
+            self._drawn = tiles, *drawn
+            self._overlays.show(tiles, self.heatmap, mask, corrections)
+            self.readout.setText(HINT)
+        self.legend.heatmap, self.legend.left_out = self.heatmap, self._overlays.left_out.layer is not None
+        self.legend.update()
+        self._restyle()
+
+    def _offer(self, tiles: TileScores | None) -> None:
+        """Only the heatmaps that these tiles can give."""
         titles = tuple(heatmap.title for heatmap in heatmaps_for(tiles)) if tiles else self.kind.choices
         if titles != self.kind.choices:
             with self.kind.changed.blocked():
                 self.kind.choices = titles
 
-    def show_legend(self, left_out: bool) -> None:
-        self.legend.heatmap, self.legend.left_out = self.heatmap, left_out
-        self.legend.update()
-
-    def show_tile(self, tile: TileScores | None) -> None:
-        self.readout.setText(tile_line(tile) if tile else HINT)
-
-    def toggle(self) -> None:
-        self.shown.value = not self.shown.value
+    def _restyle(self) -> None:
+        self._overlays.style(self.shown.value, self.opacity.value / 100)

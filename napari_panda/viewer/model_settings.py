@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from magicgui.widgets import ComboBox, Container
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QDialog, QTextBrowser, QWidget
 
 from napari_panda.errors import ModelError
@@ -11,7 +11,7 @@ from napari_panda.models.card import model_card
 from napari_panda.models.catalogue import WINNER, default_model, installed_models, locate_model, set_default_model
 from napari_panda.models.spec import read_spec
 from napari_panda.viewer.model_adder import ModelAdder
-from napari_panda.viewer.style import column, label, link, stack
+from napari_panda.viewer.style import label, link, stack
 
 DEVICE_NAMES = {"cpu": "Processor", "mps": "Apple GPU", "cuda": "NVIDIA GPU"}
 
@@ -35,13 +35,7 @@ class ModelSettings(QWidget):
         self._card_window.resize(760, 600)
         stack(self._card_window, self.card)
         self.adder = ModelAdder()
-        self._body = column(self._form.native, self.about, self.card_button, self.adder)
-        self._body.hide()
-        self.expander = link(checkable=True)
-        stack(self, self.expander, self._body).setAlignment(self.expander, Qt.AlignmentFlag.AlignLeft)
-
-        self.expander.toggled.connect(self._body.setVisible)
-        self.expander.toggled.connect(self._describe)
+        stack(self, self._form.native, self.about, self.card_button, self.adder)
         self.card_button.clicked.connect(self._card_window.show)
         self.model.changed.connect(self._remember)
         self.device.changed.connect(lambda: self.changed.emit())
@@ -69,7 +63,6 @@ class ModelSettings(QWidget):
         self.changed.emit()
 
     def _describe(self) -> None:
-        self.expander.setText(f"{'▾' if self.expander.isChecked() else '▸'} Model and device")
         self.adder.winner_button.setVisible(WINNER not in installed_models())
         try:
             spec = read_spec(locate_model(self.model.value))

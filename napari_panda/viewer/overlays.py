@@ -6,6 +6,7 @@ from napari.layers import Image
 from numpy.typing import NDArray
 
 from napari_panda.export.heatmaps import LEFT_OUT, Heatmap
+from napari_panda.grading.measurement import Correction
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.tissue.grid import Grid
 from napari_panda.tissue.mask import Area, TissueMask
@@ -47,12 +48,14 @@ class Overlays:
         self._tiles: TileScores | None = None
         self._mask: TissueMask | None = None
 
-    def show(self, tiles: TileScores | None, heatmap: Heatmap, mask: TissueMask | None) -> None:
+    def show(
+        self, tiles: TileScores | None, heatmap: Heatmap, mask: TissueMask | None, corrections: list[Correction]
+    ) -> None:
         self._tiles = tiles
         if tiles is None:
             self.heatmap.clear()
         else:
-            self.heatmap.draw(*heatmap.paint(tiles, mask))
+            self.heatmap.draw(*heatmap.paint(tiles, mask, corrections))
         if mask is not self._mask:
             self._mask = mask
             if mask is not None and (left_out := mask.areas >= Area.INK).any():

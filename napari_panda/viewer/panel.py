@@ -1,165 +1,213 @@
-"""The "Prostate grading" panel: it joins the open slides, the grading process and the views."""
+"""The "Prostate grading" panel: it lays out the views, and joins them to the viewer and the grading process."""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QPushButton, QScrollArea, QShortcut, QStackedWidget, QWidget
+import shapely
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QOpenGLWidget, QScrollArea, QShortcut, QTabWidget, QWidget
 
-from napari_panda.batch.process import Devices, GradingProcess, Reply
+from napari_panda.batch.process import Devices, Reply
 from napari_panda.export.wording import RESEARCH_USE
-from napari_panda.grading.result import Progress
-from napari_panda.viewer.activity import Activity, Replies
+from napari_panda.review.worklist import link_tables_in
+from napari_panda.slides.finding import find_slides
+from napari_panda.slides.slide import Slide
+from napari_panda.viewer.activity import Replies
+from napari_panda.viewer.background import CoreGrader, WorklistGrader
+from napari_panda.viewer.camera import MAGNIFICATIONS
+from napari_panda.viewer.cores_view import CoresView
+from napari_panda.viewer.export_menu import ExportButton
+from napari_panda.viewer.grade_control import GradeControl
 from napari_panda.viewer.heatmap_controls import TOGGLE_KEY, HeatmapControls
+from napari_panda.viewer.marks_view import MarksView
+from napari_panda.viewer.messages import Messages
 from napari_panda.viewer.model_settings import ModelSettings
-from napari_panda.viewer.overlays import Overlays
+from napari_panda.viewer.overview import OverviewMap
 from napari_panda.viewer.result_view import ResultView
+from napari_panda.viewer.reviewer_settings import ReviewerSettings
+from napari_panda.viewer.session import Session
+from napari_panda.viewer.sketch import Sketch
 from napari_panda.viewer.slide_bar import SlideBar
-from napari_panda.viewer.slides import OpenSlides
-from napari_panda.viewer.state import SlideState
-from napari_panda.viewer.style import Palette, label, set_text, stack
+from napari_panda.viewer.spots_view import SpotsView
+from napari_panda.viewer.style import Palette, label, stack
+from napari_panda.viewer.verdict_bar import VerdictBar
+from napari_panda.viewer.worklist_model import WorklistModel
+from napari_panda.viewer.worklist_view import WorklistView
 
-WIDTH = 340
-REDRAW_MS = 150  # drawing after every batch would take the cores from grading
+WIDTH = 350
 
 
 class GradingPanel(QWidget):
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
         self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # napari's proxy would hide layers' identity
-        self.slides = OpenSlides(viewer, self)
-        self.overlays = Overlays(viewer)
-        self._build(Palette.of(viewer.theme))
+        self.session = Session(viewer, self)
         self._replies = Replies(self)
-        self._process = self._replies.process
-        self._redraw = QTimer(self)
-        self._redraw.setSingleShot(True)
+        self.worklist = WorklistModel(self.session, self)
+        self._graders = (
+            WorklistGrader(self.session, self.worklist, self._submit, self._replies.process),
+            CoreGrader(self.session, self._submit),
+        )
+        self._dock: Any = None
+        self._build(Palette.of(viewer.theme))
+        self._lay_out()
         self._connect()
+        self._bind_keys()
         self._apply_theme()
-        self._refresh()
-        self._load_model()
+        self.session.changed.emit()
+        self._submit(None)  # the model loads while the user looks at the slide
+
+    def open_paths(self, paths: list[Path]) -> None:
+        """Slides and folders join the worklist, and the first one that opens is shown."""
+        for folder in filter(Path.is_dir, paths):
+            link_tables_in(folder)
+        slides = find_slides(paths)
+        self.worklist.add(slides)
+        self.slide_bar.open_first(sorted(slides, key=lambda path: self.worklist.index_of(path).row()))
 
     def _build(self, colours: Palette) -> None:
-        self.slide_bar = SlideBar(self.slides)
-        self.grade_button = QPushButton("Grade")
-        self.grade_button.setObjectName("grade")
-        self.activity = Activity()
-        self._action = QStackedWidget()
-        self._action.addWidget(self.grade_button)
-        self._action.addWidget(self.activity)
-        self._action.setFixedHeight(40)
-        self.message = label("problem")
-        self.result_view = ResultView(colours)
-        self.heatmap_controls = HeatmapControls(colours)
+        session = self.session
+        self.slide_bar = SlideBar(session)
         self.settings = ModelSettings()
-        body = QWidget()
-        stack(body, self.message, self.result_view, self.heatmap_controls, self.settings, spacing=10).addStretch()
-        self.scroller = QScrollArea()
-        self.scroller.setWidgetResizable(True)
-        self.scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.scroller.setWidget(body)
+        self.reviewer_settings = ReviewerSettings(session)
+        self.grade_control = GradeControl(session, self._submit, self._replies.process)
+        self.messages = Messages(session)
+        self.result_view = ResultView(session, colours)
+        self.heatmap_controls = HeatmapControls(session, self._viewer, colours)
+        self.cores_view = CoresView(session, colours)
+        self.spots_view = SpotsView(session)
+        self.marks_view = MarksView(session)
+        self.export_button = ExportButton(session, self.worklist)
+        self.verdict_bar = VerdictBar(session, self.export_button)
+        self.worklist_view = WorklistView(session, self.worklist, self._graders[0])
+        self.worklist_view.setParent(self)
+        self.worklist_view.hide()
+        canvas = self._viewer.window._qt_window.findChild(QOpenGLWidget)
+        self.sketch, self.overview = Sketch(session, canvas), OverviewMap(session, canvas)
+
+    def _lay_out(self) -> None:
+        pages: dict[str, tuple[QWidget, ...]] = {
+            "Result": (self.result_view, self.heatmap_controls),
+            "Cores": (self.cores_view,),
+            "Spots": (self.spots_view,),
+            "Mark": (self.marks_view,),
+            "Setup": (self.reviewer_settings, self.settings),
+        }
+        self.tabs = QTabWidget()
+        self.tabs.setUsesScrollButtons(False)
+        for title, parts in pages.items():
+            page, scroller = QWidget(), QScrollArea()
+            layout = stack(page, *parts, spacing=8)
+            layout.setContentsMargins(0, 6, 2, 0)
+            if len(parts) > 1:
+                layout.addStretch()
+            scroller.setWidgetResizable(True)
+            scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+            scroller.setWidget(page)
+            self.tabs.addTab(scroller, title)
         footer = label("muted", RESEARCH_USE)
         footer.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        stack(self, self.slide_bar, self._action, self.scroller, footer).setContentsMargins(10, 6, 10, 4)
+        layout = stack(self, self.slide_bar, self.grade_control, self.messages, self.tabs, self.verdict_bar, footer)
+        layout.setContentsMargins(10, 4, 10, 2)
         self.setMinimumWidth(WIDTH)
 
     def _connect(self) -> None:
-        self.grade_button.clicked.connect(self._grade)
-        self.activity.cancel_button.clicked.connect(lambda: self._cancel(self.slides.current))
-        self.slides.changed.connect(self.overlays.clear)  # they are then drawn anew, above every slide
-        self.slides.changed.connect(self._refresh)
-        self.slides.closed.connect(self._cancel)
-        self.slide_bar.complained.connect(partial(set_text, self.message))
-        self.settings.complained.connect(partial(set_text, self.message))
-        self.settings.changed.connect(self._load_model)
-        self.heatmap_controls.chosen.connect(self._draw)
-        self.heatmap_controls.restyled.connect(self._restyle)
-        self._redraw.timeout.connect(self._draw)
+        self.slide_bar.chosen.connect(self.open_paths)
+        self.grade_control.about_to_grade = self.slide_bar.apply_spacing
+        self.grade_control.tiles_finished.connect(self.heatmap_controls.draw_soon)
+        self.settings.complained.connect(self.session.complained)
+        self.settings.changed.connect(lambda: self._submit(None))
+        self.session.probed.connect(lambda: self.tabs.setCurrentIndex(0))
+        self.tabs.currentChanged.connect(self._on_tab)
+        self.worklist.modelReset.connect(self._offer_worklist)
         self._replies.arrived.connect(self._on_reply)
-        QShortcut(TOGGLE_KEY, self).activated.connect(self.heatmap_controls.toggle)
-        events = [
-            (self._viewer.events.theme, self._apply_theme),
-            (self._viewer.cursor.events.position, self._on_cursor),
+        self._viewer.window._qt_window.installEventFilter(self)
+        camera = self._viewer.scene.camera.events
+        events = [(self._viewer.events.theme, self._apply_theme), (camera.center, self._on_move)]
+        events += [
+            (camera.zoom, self._on_move),
+            (self._viewer.cursor.events.position, self.heatmap_controls.read_cursor),
         ]
         for event, slot in events:
             event.connect(slot)
-        self._release = partial(_release, [self._process, self.settings.adder.process], self.slides, events)
-        self.destroyed.connect(self._release)
+        endings = [self._replies.process.close, self.settings.adder.process.close, self.session.slides.detach]
+        endings += [partial(reader.shutdown, cancel_futures=True) for reader in self.worklist.readers]
+        endings += [partial(event.disconnect, slot) for event, slot in events]
+        # It runs after the panel's deletion too, so it uses no Qt object of the panel's.
+        self._release = partial(_call_all, endings)
+        for slot in (self._release, self.sketch.deleteLater, self.overview.deleteLater):
+            self.destroyed.connect(slot)
+
+    def _bind_keys(self) -> None:
+        keys: dict[str, Callable[[], None]] = {
+            TOGGLE_KEY: self.heatmap_controls.toggle,
+            "N": partial(self.spots_view.step, 1),
+            "Shift+N": partial(self.spots_view.step, -1),
+            "Space": partial(self.worklist_view.step, 1),
+            "Shift+Space": partial(self.worklist_view.step, -1),
+            "R": partial(self.marks_view.toggle, "ruler"),
+            "Esc": partial(self.session.set_tool, None),
+            "Ctrl+Z": self.marks_view.undo,
+            "Ctrl+Shift+Z": self.marks_view.redo,
+            "0": self.session.slides.fit,
+        }
+        keys |= {str(key): partial(self.session.camera.magnify, times) for key, times in enumerate(MAGNIFICATIONS, 1)}
+        self._shortcuts = [QShortcut(key, self) for key in keys]
+        for shortcut, action in zip(self._shortcuts, keys.values(), strict=True):
+            shortcut.activated.connect(action)
+        self._viewer.layers.selection.events.active.connect(self._share_keys)
+
+    def _share_keys(self) -> None:
+        """While the user works on a layer of their own, napari keeps its keys."""
+        active = self._viewer.layers.selection.active
+        for shortcut in self._shortcuts:
+            shortcut.setEnabled(active is None or isinstance(active, napari.layers.Image))
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if event and event.type() == QEvent.Type.WindowActivate:
+            self.session.take_in_other_windows()
+        elif event and event.type() in (QEvent.Type.WindowDeactivate, QEvent.Type.Close):
+            self.verdict_bar.save_comment()
+        return False
 
     def closeEvent(self, event: Any) -> None:
         self._release()
         super().closeEvent(event)
 
-    def _load_model(self) -> None:
-        """While the user looks at the slide."""
-        self._process.submit(None, self.settings.model.value, self.settings.device.value)
-
-    def _grade(self) -> None:
-        if self.slide_bar.apply_spacing() and (state := self.slides.current):
-            state.begin(self._process.submit(state.slide, self.settings.model.value, self.settings.device.value))
-            self._refresh()
-
-    def _cancel(self, state: SlideState | None) -> None:
-        if state and state.request is not None:
-            self._process.cancel(state.request)
-            state.stop()
-            self._refresh()
+    def _submit(self, slide: Slide | None, region: shapely.Geometry | None = None) -> int:
+        return self._replies.process.submit(slide, self.settings.model.value, self.settings.device.value, region)
 
     def _on_reply(self, number: int, reply: Reply) -> None:
         if isinstance(reply, Devices):
             self.settings.offer_devices(reply.names)
-        elif state := next((state for state in self.slides.states.values() if state.request == number), None):
-            state.receive(reply)
-            if state is not self.slides.current:
-                return
-            if not isinstance(reply, Progress):
-                self._refresh()
-                return
-            self.activity.show_progress(reply)
-            if reply.tiles and not self._redraw.isActive():
-                self._redraw.start(REDRAW_MS)
+        else:
+            for receiver in (self.grade_control, *self._graders):
+                receiver.receive(number, reply)
 
-    def _refresh(self) -> None:
-        state = self.slides.current
-        self.grade_button.setEnabled(state is not None)
-        self._action.setCurrentIndex(bool(state and state.running))
-        if state and state.progress:
-            self.activity.show_progress(state.progress)
-        set_text(self.message, state.problem.message if state and state.problem else "")
-        self.result_view.show_result(state.result if state and not state.running else None)
-        self.heatmap_controls.show_tile(None)
-        self._draw()
+    def _on_tab(self) -> None:
+        self.sketch.outline_cores = self.tabs.tabText(self.tabs.currentIndex()) == "Cores"
+        self.session.set_tool(None)
 
-    def _draw(self) -> None:
-        state, controls = self.slides.current, self.heatmap_controls
-        tiles = state.tiles if state else None
-        controls.offer(tiles)
-        mask = state.result.mask if state and state.result and not state.running else None
-        self.overlays.show(tiles, controls.heatmap, mask)
-        controls.show_legend(left_out=self.overlays.left_out.layer is not None)
-        self._restyle()
+    def _on_move(self) -> None:
+        self.sketch.update()
+        self.overview.follow()
 
-    def _restyle(self) -> None:
-        self.overlays.style(self.heatmap_controls.shown.value, self.heatmap_controls.opacity.value / 100)
-
-    def _on_cursor(self) -> None:
-        y, x = self._viewer.cursor.position[-2:]
-        self.heatmap_controls.show_tile(self.overlays.tile_at(x, y))
+    def _offer_worklist(self) -> None:
+        if len(self.worklist.paths) > 1 and self._dock is None:
+            self._dock = self._viewer.window.add_dock_widget(self.worklist_view, name="Worklist", area="left")
+            self.worklist_view.show()
+            self.destroyed.connect(self._dock.hide)
 
     def _apply_theme(self) -> None:
         colours = Palette.of(self._viewer.theme)
-        self.result_view.chart.colours = self.heatmap_controls.legend.colours = colours
-        self.setStyleSheet(colours.sheet)
+        self.result_view.chart.colours = self.cores_view.chart.colours = self.heatmap_controls.legend.colours = colours
+        for widget in (self, self.worklist_view):
+            widget.setStyleSheet(colours.sheet)
 
 
-def _release(
-    processes: list[GradingProcess], slides: OpenSlides, events: list[tuple[Any, Callable[..., None]]]
-) -> None:
-    """Runs when the panel is closed or deleted, so it may use no Qt object."""
-    for process in processes:
-        process.close()
-    slides.detach()
-    for event, slot in events:
-        event.disconnect(slot)
+def _call_all(actions: list[Callable[[], object]]) -> None:
+    for action in actions:
+        action()

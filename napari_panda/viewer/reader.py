@@ -6,11 +6,10 @@ from typing import Any
 
 import napari
 
-from napari_panda.sample import sample_path
+from napari_panda.sample import sample_path, slide_title
 from napari_panda.slides.slide import Slide, is_whole_slide, open_slide
 
 SLIDE_KEY = "napari_panda.slide"
-SAMPLE_NAME = "Synthetic prostate biopsy"
 LayerData = tuple[Any, dict[str, Any], str]
 
 
@@ -33,7 +32,7 @@ def read_sample() -> list[LayerData]:
 def slide_layer(slide: Slide) -> LayerData:
     multiscale = len(slide.pyramid) > 1
     settings = {
-        "name": SAMPLE_NAME if slide.path == sample_path() else slide.path.stem,
+        "name": slide_title(slide.path),
         "rgb": True,
         "multiscale": multiscale,
         "contrast_limits": (0, 255),

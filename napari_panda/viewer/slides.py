@@ -1,13 +1,16 @@
 """The slides open in a viewer. They all start at the same corner, so one is shown at a time."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import napari
 from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_panda.review.slide_review import SlideReview
 from napari_panda.slides.slide import open_slide
+from napari_panda.viewer.camera import Camera
 from napari_panda.viewer.reader import SLIDE_KEY, placement, show_scale_bar, slide_layer
 from napari_panda.viewer.state import SlideState
 
@@ -21,6 +24,7 @@ class OpenSlides(QObject):
         self._viewer = viewer
         self.states: dict[Image, SlideState] = {}
         self.layer: Image | None = None
+        self._passing: Image | None = None  # opened from the worklist, and closed again on moving on
         # napari is still changing its list when it reports a change, so ours wait until it has finished.
         self._settle = QTimer(self)
         self._settle.setSingleShot(True)
@@ -39,10 +43,16 @@ class OpenSlides(QObject):
     def current(self) -> SlideState | None:
         return self.states.get(self.layer)
 
-    def open(self, path: str, mpp: float | None = None) -> None:
-        data, settings, _ = slide_layer(open_slide(path, mpp))
-        self._viewer.add_image(data, **settings)
-        self._catch_up()
+    def go_to(self, path: Path) -> None:
+        previous = self._passing
+        layer = next((layer for layer, state in self.states.items() if state.slide.path == path), None)
+        if layer is None:
+            data, settings, _ = slide_layer(open_slide(path))
+            self._passing = layer = self._viewer.add_image(data, **settings)
+        state = self.states.get(previous)
+        if state and previous is not layer and not state.running and not state.review.journal.unsaved:
+            self._viewer.layers.remove(previous)
+        self.show(layer)
 
     def close_current(self) -> None:
         self._viewer.layers.remove(self.layer)
@@ -53,16 +63,19 @@ class OpenSlides(QObject):
         self._catch_up()
 
     def set_spacing(self, mpp: float | None) -> None:
-        """Reopen the slide on show at another spacing. What was graded at the old one is dropped."""
-        layer, old = self.layer, self.current
-        assert layer is not None and old is not None
-        slide = open_slide(old.slide.path, mpp)
-        layer.metadata[SLIDE_KEY] = slide
-        self.states[layer] = SlideState(slide)
-        self.closed.emit(old)
-        for name, value in placement(slide.mpp or 1.0).items():
-            setattr(layer, name, value)
-        self._present()
+        """A run at the old spacing is dropped."""
+        assert self.current
+        self.closed.emit(self.current)
+        self.current.problem = None
+        try:
+            self.current.review.set_spacing(mpp)
+        finally:
+            self._present()
+
+    def fit(self) -> None:
+        if self.layer is not None:
+            (top, left), (bottom, right) = self.layer.extent.world
+            Camera(self._viewer).fit(left, top, right, bottom)
 
     def detach(self) -> None:
         for event, slot in self._connections:
@@ -75,7 +88,7 @@ class OpenSlides(QObject):
         layers = [layer for layer in self._viewer.layers if SLIDE_KEY in layer.metadata]
         added = [layer for layer in layers if layer not in self.states]
         gone = [self.states.pop(layer) for layer in list(self.states) if layer not in layers]
-        self.states |= {layer: SlideState(layer.metadata[SLIDE_KEY]) for layer in added}
+        self.states |= {layer: SlideState(SlideReview(layer.metadata[SLIDE_KEY])) for layer in added}
         for state in gone:
             self.closed.emit(state)
         candidates: list[Layer | None] = [self._viewer.layers.selection.active, *added[::-1], self.layer, *layers[::-1]]
@@ -89,11 +102,9 @@ class OpenSlides(QObject):
     def _present(self) -> None:
         for layer in self.states:
             layer.visible = layer is self.layer
-        self.changed.emit()
-        if self.layer is not None and self.current:
+        if self.current:  # its review may know a spacing that was typed before
+            for name, value in placement(self.current.slide.mpp or 1.0).items():
+                setattr(self.layer, name, value)
             show_scale_bar(self._viewer, self.current.slide)
-            (top, left), (bottom, right) = self.layer.extent.world
-            height, width = self._viewer.canvas.size
-            camera = self._viewer.scene.camera
-            camera.center = (0, (top + bottom) / 2, (left + right) / 2)
-            camera.zoom = 0.95 * min(height / max(bottom - top, 1), width / max(right - left, 1))
+        self.fit()
+        self.changed.emit()

@@ -42,7 +42,18 @@ class Palette:
             QLabel#muted {{ color: {self.muted.name()}; }}
             QLabel#caution {{ color: {caution}; }}
             QLabel#problem {{ background: {problem}; border-radius: 4px; padding: 8px; }}
-            QScrollArea {{ border: none; }}
+            QLabel#notice {{ background: {self.track.name()}; border-radius: 4px; padding: 5px; }}
+            QLabel#signed {{ color: {"#6fdc9c" if self.dark else "#146c3a"}; }}
+            QPushButton#tool {{ text-align: left; padding-left: 8px; }}
+            QPushButton#tool:checked {{ background: {ACCENT}; color: white; }}
+            QPushButton::menu-indicator {{ width: 0; }}
+            QScrollArea, QTabWidget::pane {{ border: none; }}
+            QTabBar::tab {{ background: transparent; border: none; border-bottom: 2px solid {self.track.name()};
+                            color: {self.muted.name()}; padding: 3px 10px; margin: 0; }}
+            QTabBar::tab:selected {{ color: {self.text.name()}; border-bottom-color: {self.accent.name()}; }}
+            QListView, QTableView {{ background: transparent; border: none; }}
+            QListView::item:selected, QTableView::item:selected {{ background: {self.track.name()};
+                                                                   color: {self.text.name()}; }}
         """
 
 
@@ -75,6 +86,12 @@ def row(*parts: QWidget, stretch: int = 0) -> QWidget:
     widget = QWidget()
     _fill(QHBoxLayout(widget), parts).setStretch(stretch, 1)
     parts[stretch].setSizePolicy(QSizePolicy.Policy.Ignored, parts[stretch].sizePolicy().verticalPolicy())
+    return widget
+
+
+def even_row(*parts: QWidget) -> QWidget:
+    widget = QWidget()
+    _fill(QHBoxLayout(widget), parts).setSpacing(4)
     return widget
 
 

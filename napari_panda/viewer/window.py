@@ -22,7 +22,8 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
     window.setGeometry(window.screen().availableGeometry())  # at once, unlike maximising, so the first view fits
     window.showMaximized()
     QApplication.processEvents()
-    panel.slide_bar.open_paths([str(path) for path in paths])
+    if paths:
+        panel.open_paths(paths)
     return viewer, panel
 
 

@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from shapely import box
 
 import napari_panda as panda
 from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score
 from napari_panda.synthetic import write_mask
 from napari_panda.tissue.mask import find_tissue
 from napari_panda.tissue.tiles import plan_tiles, read_tiles
-from tests.helpers import glass
+from tests.helpers import glass, strips
 from training.cluster import Cluster
 from training.data.cache import fill_cache
 from training.data.folds import assign_folds
@@ -146,3 +147,30 @@ def test_composed_biopsies_have_every_grade_and_obey_the_rule(entries):
         assert biopsy_score(np.bincount(classes, minlength=4)[1:]) == score
         grades.add(ISUP_OF_SCORE[score])
     assert grades == set(range(6))
+
+
+def test_reviews_become_labels_and_undrawn_tissue_stays_unlabelled(slide_file, tmp_path):
+    first, second = panda.Reviewer("first"), panda.Reviewer("second")
+    for number, finding in enumerate(["0+0", "0+0", "3+3", "4+4", "asap", None]):
+        image = strips((32, 32, 480, 200 + number), size=(256, 512))
+        review = panda.open_review(slide_file(image, mpp=2, name=f"data/case-{number // 2}/{number}.tiff"))
+        if finding:
+            review.sign(finding, first)
+        if number in (2, 3, 4):
+            review.add_region("3", box(0, 0, 600, 512), first)
+            review.add_region("excluded" if number == 2 else "cribriform", box(0, 0, 300, 512), first)
+    review = panda.open_review(tmp_path / "data/case-0/1.tiff")
+    review.sign("3+3", second)
+
+    sources, problems = take_inventory(DataOptions(tmp_path / "data"))
+    assert {problem.image_id: problem.action for problem in problems} == {
+        "1": "left out",
+        "4": "kept for its regions",
+        "5": "left out",
+    }
+    entries = {e.source.name: e for e in fill_cache(tmp_path / "cache", sources, RECIPE, Cluster())[0]}
+    assert set(entries) == {"0", "2", "3", "2/3", "3/3", "3/4", "4/3", "4/4"}
+    assert len({entries[name].source.group for name in ("2", "3", "2/3", "3/4")}) == 1
+    assert set(entries["3"].index().classes) == {-1} and set(entries["3/4"].index().classes) == {2}
+    assert len(entries["2"].index().tissue) < 0.8 * len(entries["3"].index().tissue)
+    assert not [p for p in take_inventory(DataOptions(tmp_path / "data", reviewer="First"))[1] if p.image_id == "1"]

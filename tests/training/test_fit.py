@@ -60,7 +60,11 @@ def weights_of(run):
 def test_one_run_gives_a_model_its_predictions_and_its_card(bag_run, cohort):
     model = panda.load_model(bag_run)
     result = panda.grade(panda.open_slide(next((cohort / "train_images").iterdir())), model)
-    assert (len(result.members), result.provenance.trained_on_slide, result.provenance.calibrated) == (2, True, True)
+    assert (len(result.answer.members), result.provenance.trained_on_slide, result.provenance.calibrated) == (
+        2,
+        True,
+        True,
+    )
     assert set(pd.read_csv(bag_run / "out_of_fold.csv").image_id) == set(pd.read_csv(cohort / "train.csv").image_id)
     assert f"| QWK | {metrics_of(bag_run)['qwk']:.3f} |" in (bag_run / "model" / "README.md").read_text(
         encoding="utf-8"
@@ -75,7 +79,7 @@ def test_a_slide_is_predicted_by_the_member_that_never_saw_it(bag_run, cohort):
     result = panda.grade(slide, member)
     stored = {item["image_id"]: item for item in json.loads((bag_run / "held_out.json").read_bytes())["graded"]}
     assert not result.provenance.trained_on_slide
-    assert stored[slide.path.stem]["uncalibrated"] == pytest.approx(result.uncalibrated, abs=0.02)
+    assert stored[slide.path.stem]["uncalibrated"] == pytest.approx(result.answer.uncalibrated, abs=0.02)
 
 
 def test_a_finished_run_is_not_repeated_nor_replaced_by_another(bag_run, command, arguments, capsys):

@@ -5,11 +5,11 @@ import openpyxl
 import pytest
 
 from napari_panda.files import write_csv
+from napari_panda.tables import grids
 from training.tables import (
     Label,
     Prediction,
     TableError,
-    grids,
     read_groups,
     read_labels,
     read_panel,

@@ -14,26 +14,14 @@ from napari_panda.viewer.reader import get_reader
 from tests.helpers import BAG, PINK, always, glass, write_model
 
 
-@pytest.fixture
-def drop(viewer, panel, wait):
-    """Open a file through napari's reader, as dropping it on the window does."""
-
-    def open_file(path):
-        (layer,) = viewer.open(path, plugin="napari-panda")
-        wait(lambda: panel.slides.layer is layer)
-        return layer
-
-    return open_file
-
-
 @pytest.fixture(scope="module")
 def always_five():
     yield write_model(user_folder() / "models" / "five", BAG, change=always(5)).name
     remove_model("five")
 
 
-def test_a_real_slide_from_file_to_heatmap_and_distribution(viewer, panel, drop, grade, real_slide, bundled):
-    layer = drop(real_slide)
+def test_a_real_slide_from_file_to_heatmap_and_distribution(viewer, panel, drop, grade, real_slide, bundled, copied):
+    layer = drop(copied(real_slide))
     assert layer.multiscale and viewer.canvas.overlays.scale_bar.visible
     assert {str(unit) for unit in layer.units} == {"micrometer"}
     result = grade()
@@ -48,9 +36,9 @@ def test_a_real_slide_from_file_to_heatmap_and_distribution(viewer, panel, drop,
     assert wording.RESEARCH_USE in [label.text() for label in panel.findChildren(QLabel) if label.isVisible()]
 
 
-def test_the_sample_is_named_synthetic_and_its_heatmaps_can_be_read(viewer, panel, grade, wait, click, qtbot):
+def test_the_sample_is_named_synthetic_and_its_heatmaps_can_be_read(viewer, panel, grade, wait, click, press):
     viewer.open_sample("napari-panda", "synthetic_biopsy")
-    wait(lambda: panel.slides.current)
+    wait(lambda: panel.session.slides.current)
     assert "Synthetic" in panel.slide_bar.chooser.currentText()
     tiles, controls = grade().tiles, panel.heatmap_controls
 
@@ -64,9 +52,7 @@ def test_the_sample_is_named_synthetic_and_its_heatmaps_can_be_read(viewer, pane
     assert controls.readout.text() == wording.tile_line(tiles[40:41])
     controls.opacity.value = 80
     assert viewer.layers["Heatmap"].opacity == 0.8
-    panel.window().activateWindow()
-    wait(panel.window().isActiveWindow)
-    qtbot.keyClick(panel.window(), Qt.Key.Key_H)
+    press(Qt.Key.Key_H)
     assert not viewer.layers["Heatmap"].visible
 
     bars = panel.result_view.chart.grab().toImage()
@@ -99,24 +85,24 @@ def test_the_heatmap_fills_in_and_cancel_leaves_nothing(
     viewer, panel, drop, click, wait, grade, slide_file, biopsy_path
 ):
     drop(slide_file(np.full((4096, 4096, 3), PINK, np.uint8), mpp=2))
-    click(panel.grade_button)
+    click(panel.grade_control.button)
     wait(lambda: "Heatmap" in viewer.layers)
-    assert 0 < panel.activity.bar.value() < 100
-    click(panel.activity.cancel_button)
+    assert 0 < panel.grade_control.activity.bar.value() < 100
+    click(panel.grade_control.activity.cancel_button)
     assert "Heatmap" not in viewer.layers
-    cancelled = panel.slides.current
+    cancelled = panel.session.slides.current
     drop(biopsy_path)
-    assert grade() and cancelled.result is None
+    assert grade() and cancelled.review.result is None
 
 
 def test_a_result_stays_with_its_slide_when_the_user_switches(
     viewer, panel, drop, click, wait, biopsy_path, slide_file
 ):
     first = drop(biopsy_path)
-    click(panel.grade_button)
-    graded = panel.slides.current
+    click(panel.grade_control.button)
+    graded = panel.session.slides.current
     drop(slide_file(glass()))
-    wait(lambda: graded.result)
+    wait(lambda: graded.review.result)
     assert not first.visible and "Heatmap" not in viewer.layers and not panel.result_view.headline.isVisible()
     panel.slide_bar.chooser.activated.emit(0)
     assert first.visible and viewer.layers[-1].name == "Heatmap" and panel.result_view.headline.isVisible()
@@ -124,21 +110,21 @@ def test_a_result_stays_with_its_slide_when_the_user_switches(
 
 def test_closing_a_slide_drops_its_run(viewer, panel, drop, click, grade, biopsy_path, slide_file):
     drop(biopsy_path)
-    click(panel.grade_button)
+    click(panel.grade_control.button)
     click(panel.slide_bar.close_button)
-    assert not panel.grade_button.isEnabled()
+    assert not panel.grade_control.button.isEnabled()
     drop(slide_file(glass()))
     assert grade() is None
-    assert "No H&E-stained tissue" in panel.message.text() and len(viewer.layers) == 1
+    assert "No H&E-stained tissue" in panel.messages.problem.text() and len(viewer.layers) == 1
 
 
 def test_an_unknown_spacing_is_asked_for_and_then_used(viewer, panel, drop, grade, biopsy, slide_file, qtbot):
     layer = drop(slide_file(biopsy.image, mpp=None))
     field = panel.slide_bar.spacing.native
     assert field.isVisible() and not viewer.canvas.overlays.scale_bar.visible
-    assert grade() is None and "Give its µm per pixel" in panel.message.text()
+    assert grade() is None and "Give its µm per pixel" in panel.messages.problem.text()
     qtbot.keyClicks(field, "x")
-    assert grade() is None and "not a number" in panel.message.text()
+    assert grade() is None and "not a number" in panel.messages.problem.text()
     field.setText("0,8")
     assert grade().provenance.mpp == 0.8
     assert list(layer.scale) == [0.8, 0.8] and viewer.canvas.overlays.scale_bar.visible
@@ -156,17 +142,17 @@ def test_a_crash_of_the_grading_process_costs_one_grade(panel, drop, click, wait
     drop(biopsy_path)
     (worker,) = [child for child in psutil.Process().children() if "napari_panda.batch.worker" in child.cmdline()]
     worker.suspend()
-    click(panel.grade_button)
+    click(panel.grade_control.button)
     worker.kill()
-    wait(panel.message.isVisible)
-    assert "stopped unexpectedly" in panel.message.text()
-    assert grade() and not panel.message.isVisible()
+    wait(panel.messages.problem.isVisible)
+    assert "stopped unexpectedly" in panel.messages.problem.text()
+    assert grade() and not panel.messages.problem.isVisible()
 
 
 def test_a_file_that_cannot_be_opened_is_named_in_the_panel(panel, tmp_path, biopsy_path):
     (tmp_path / "<b>.svs").write_text("nothing")
-    panel.slide_bar.open_paths([str(tmp_path / "<b>.svs"), str(biopsy_path)])
-    assert panel.message.text().startswith("<b>.svs cannot be opened") and panel.slides.current
+    panel.open_paths([tmp_path / "<b>.svs", biopsy_path])
+    assert panel.messages.problem.text().startswith("<b>.svs cannot be opened") and panel.session.slides.current
 
 
 def test_the_reader_leaves_other_tiffs_to_other_readers(tmp_path, biopsy_path):
@@ -183,12 +169,14 @@ def test_showing_the_largest_real_slide_reads_almost_none_of_it(drop, shared_dat
     assert 0 < sum(pixels) < 0.02 * 39840 * 22144
 
 
-def test_an_added_model_is_chosen_remembered_and_shows_its_card(panel, click, wait, drop, grade, biopsy_path, tmp_path):
+def test_an_added_model_is_chosen_remembered_and_shows_its_card(
+    panel, click, wait, drop, grade, biopsy_path, tmp_path, tab
+):
     settings = panel.settings
-    click(settings.expander)
+    tab("Setup")
     settings.adder.add(str(tmp_path))
-    wait(panel.message.isVisible)
-    assert "not a model" in panel.message.text()
+    wait(panel.messages.problem.isVisible)
+    assert "not a model" in panel.messages.problem.text()
     settings.adder.add(str(write_model(tmp_path / "my <b> run", BAG, change=always(2))))
     wait(lambda: settings.model.value == "my-b-run")
     assert default_model() == "my-b-run"
@@ -197,7 +185,6 @@ def test_an_added_model_is_chosen_remembered_and_shows_its_card(panel, click, wa
     click(settings.card_button)
     assert "my <b> run" in settings.card.toPlainText()
     settings.card.window().close()
-    click(settings.expander)
     remove_model("my-b-run")
 
 

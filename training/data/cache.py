@@ -76,8 +76,9 @@ def fill_cache(
 
 def _key(source: Source, settings: object) -> str:
     files = source.paths if isinstance(source, TileSet) else filter(None, [source.path, source.mask])
+    outline = source.region if isinstance(source, TileSet) else source.excluded
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return digest(CUTTER_VERSION, settings, source.mpp, stamps, getattr(source, "fingerprint", None))
+    return digest(CUTTER_VERSION, settings, source.mpp, stamps, source.fingerprint, *filter(None, [outline]))
 
 
 def _faults(path: Path) -> list[tuple[str, str]]:

@@ -1,8 +1,10 @@
 """Cutting one source into a zarr group. This runs in worker processes, so it imports no torch."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 import zarr
 from numpy.typing import NDArray
 from PIL import Image
@@ -12,12 +14,14 @@ from napari_panda.errors import PandaError, RefusedError
 from napari_panda.files import replacing
 from napari_panda.slides.slide import open_slide
 from napari_panda.slides.source import Rgb
-from napari_panda.tissue.mask import find_tissue
+from napari_panda.tissue.mask import Area, TissueMask, find_tissue
+from napari_panda.tissue.outline import restricted
 from napari_panda.tissue.tiles import Tiling, cover_image, plan_tiles, read_tiles
-from training.data.masks import MASK_VALUES, mask_shares
+from training.data.masks import MASK_VALUES, MIN_TISSUE, mask_shares
 from training.data.sources import LabelledSlide, Source, TileSet
 
 TILES_PER_FILE = 256
+INSIDE_REGION = 0.6
 Fault = tuple[str, str]  # cause, action
 
 
@@ -26,7 +30,9 @@ def cut(source: Source, tiling: Tiling, shifts: tuple[float, ...], coarsest_mpp:
     try:
         with replacing(target) as draft:
             writer = _Writer(draft, tiling.tile_px)
-            if isinstance(source, TileSet):
+            if isinstance(source, TileSet) and source.region:
+                _cut_region(source, tiling, coarsest_mpp, writer)
+            elif isinstance(source, TileSet):
                 _cut_images(source, tiling, coarsest_mpp, writer)
             else:
                 _cut_slide(source, tiling, shifts, coarsest_mpp, writer)
@@ -63,7 +69,9 @@ class _Writer:
         if self._pending:
             self._flush()
         if not self._tiles.shape[0]:
-            raise RefusedError("; ".join(cause for cause, _ in self.faults) or "no tile could be read")
+            raise RefusedError(
+                "; ".join(cause for cause, _ in self.faults) or "it gives no tile: it is too small, or cannot be read"
+            )
         self._group.create_array("index", data=np.concatenate(self._rows).astype(np.float32))
         self._group.attrs["faults"] = list(dict.fromkeys(self.faults))
 
@@ -78,6 +86,9 @@ def _cut_slide(
     with open_slide(source.path, source.mpp) as slide:
         _check_resolution(slide.known_mpp, coarsest_mpp)
         tissue_mask = find_tissue(slide)
+        if source.excluded:
+            rest = shapely.box(0, 0, *slide.size_um).difference(shapely.from_wkb(source.excluded))
+            tissue_mask = _within(tissue_mask, rest)
         for grid, shift in enumerate(shifts):
             plan = plan_tiles(slide, tissue_mask, tiling, shift)
             shares = np.zeros((len(plan.cells), MASK_VALUES), np.float32)
@@ -94,6 +105,28 @@ def _cut_slide(
                     writer.faults.append(("some of its tissue cannot be read", "kept without those tiles"))
                 if tiling.layout == "sheet":
                     break
+
+
+def _cut_region(source: TileSet, tiling: Tiling, coarsest_mpp: float, writer: _Writer) -> None:
+    """A tile belongs to the region if most of its tissue does. A shifted grid gives small regions a second chance."""
+    _check_resolution(source.mpp, coarsest_mpp)
+    with open_slide(source.paths[0], source.mpp) as slide:
+        whole = find_tissue(slide)
+        drawn = _within(whole, shapely.from_wkb(source.region))
+        for shift in (0, 0.5):
+            plan = plan_tiles(slide, drawn, tiling, shift)
+            tissue = whole.tissue_share(plan.grid)[tuple(plan.cells.T)]
+            inside = (plan.tissue >= INSIDE_REGION * tissue) & (tissue >= MIN_TISSUE)
+            plan = replace(plan, cells=plan.cells[inside], tissue=tissue[inside])
+            for number, (tiles, readable) in enumerate(read_tiles(slide, plan, TILES_PER_FILE)):
+                shares = plan.tissue[number * TILES_PER_FILE :][: len(tiles)][readable]
+                writer.add(tiles[readable], 0, shares, np.zeros((len(shares), MASK_VALUES)))
+
+
+def _within(mask: TissueMask, outline: shapely.Geometry) -> TissueMask:
+    if not (part := restricted(mask, outline)).mm2(Area.TISSUE):
+        raise RefusedError("its regions hold no tissue to learn from")
+    return part
 
 
 def _cut_images(source: TileSet, tiling: Tiling, coarsest_mpp: float, writer: _Writer) -> None:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from napari_panda.review.store import BESIDE
 from napari_panda.slides.slide import check_spacing
+from training.data.reviews import read_reviews
 from training.data.slide_folder import DUPLICATES, TABLE_SUFFIXES, find_table, grouped, match_slides, unlabelled_slides
 from training.data.sources import Source
 from training.data.tile_folder import class_folders, read_tile_folder
@@ -18,6 +20,7 @@ class DataOptions:
     groups: Path | None = None
     mpp: float | None = None
     tile_folders: dict[Path, float] = field(default_factory=dict)  # each with its µm per pixel
+    reviewer: str | None = None  # of reviewed slides, if only one counts
     labs: tuple[str, ...] = ()  # if given, only these labs' slides are used
 
 
@@ -30,7 +33,17 @@ def take_inventory(options: DataOptions) -> tuple[list[Source], list[Problem]]:
             check_spacing(mpp)
     sources: list[Source] = []
     problems: list[Problem] = []
-    if _holds_tiles(options):
+    groups = options.groups or folder / DUPLICATES
+    duplicates = read_groups(groups) if options.groups or groups.exists() else {}
+    if _holds_reviews(options):
+        slides, sets, problems = read_reviews(folder, options.reviewer)
+        sources += grouped([*slides, *sets], duplicates)
+        if tables := [path.name for path in folder.iterdir() if path.suffix.lower() in TABLE_SUFFIXES]:
+            cause = "the labels come from the slides' reviews"
+            problems += [Problem(name, "", cause, "not read, unless --labels names it") for name in tables]
+        if not sources:
+            problems.append(Problem(str(folder), "", "no label was found in it", "see --labels"))
+    elif _holds_tiles(options):
         if options.mpp is None:
             raise TrainingError(f"{folder} holds tiles by class. Give their µm per pixel with --mpp.")
         tile_folders[folder] = options.mpp
@@ -41,8 +54,7 @@ def take_inventory(options: DataOptions) -> tuple[list[Source], list[Problem]]:
         problems += unlabelled_slides(folder, slides, problems)
         if options.labs:
             slides = [slide for slide in slides if slide.lab.casefold() in map(str.casefold, options.labs)]
-        groups = options.groups or folder / DUPLICATES
-        sources += grouped(slides, read_groups(groups) if options.groups or groups.exists() else {})
+        sources += grouped(slides, duplicates)
     slide_groups = {source.name: source.group for source in sources}
     for tile_folder, mpp in tile_folders.items():
         sets, set_problems = read_tile_folder(tile_folder, mpp, slide_groups)
@@ -51,7 +63,19 @@ def take_inventory(options: DataOptions) -> tuple[list[Source], list[Problem]]:
     return sources, problems
 
 
+def _holds_reviews(options: DataOptions) -> bool:
+    """Reviews come before a stray table, such as an export from the viewer, but not before PANDA's or a named one."""
+    folder = options.folder
+    if options.labels or (folder / "train.csv").exists():
+        return False
+    reviewed = options.reviewer or any(folder.rglob(f"{BESIDE}/*.review.json"))
+    return bool(reviewed) or not (_has_table(folder) or class_folders(folder))
+
+
 def _holds_tiles(options: DataOptions) -> bool:
     """Slides sorted into folders named 3, 4 and 5 come with a table; tiles do not."""
-    has_table = options.labels or any(path.suffix.lower() in TABLE_SUFFIXES for path in options.folder.iterdir())
-    return bool(class_folders(options.folder)) and not has_table
+    return bool(class_folders(options.folder)) and not (options.labels or _has_table(options.folder))
+
+
+def _has_table(folder: Path) -> bool:
+    return any(path.suffix.lower() in TABLE_SUFFIXES for path in folder.iterdir())

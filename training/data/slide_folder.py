@@ -1,7 +1,7 @@
 """A folder of slides with a table of labels, checked as a whole."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from napari_panda.errors import PandaError, UnknownSpacingError
 from napari_panda.slides.finding import find_slides, tidy_path
 from napari_panda.slides.slide import open_slide
-from training.data.sources import LabelledSlide
+from training.data.sources import LabelledSlide, Source
 from training.errors import TrainingError
 from training.tables import Label, Problem
 
@@ -76,16 +76,17 @@ def unlabelled_slides(folder: Path, slides: list[LabelledSlide], problems: list[
     ]
 
 
-def grouped(slides: list[LabelledSlide], duplicates: Mapping[str, str]) -> list[LabelledSlide]:
-    """Join slides that share a patient, a duplicate group or their content, directly or through another slide."""
-    sets = DisjointSet(slide.name for slide in slides)
+def grouped(sources: Sequence[Source], duplicates: Mapping[str, str]) -> list[Source]:
+    """Join sources that share a patient, a duplicate group or a slide, directly or through another."""
+    sets = DisjointSet(source.name for source in sources)
     first: dict[tuple[str, str], str] = {}
-    for slide in slides:
-        ties = {"patient": slide.label.patient, "duplicate": duplicates.get(slide.name), "content": slide.fingerprint}
+    for source in sources:
+        patient = source.label.patient if isinstance(source, LabelledSlide) else source.group
+        ties = {"patient": patient, "duplicate": duplicates.get(source.name), "content": source.fingerprint}
         for kind, value in ties.items():
             if value:
-                sets.merge(slide.name, first.setdefault((kind, value), slide.name))
-    return [replace(slide, group=sets[slide.name]) for slide in slides]
+                sets.merge(source.name, first.setdefault((kind, value), source.name))
+    return [replace(source, group=sets[source.name]) for source in sources]
 
 
 def _copies(slides: list[LabelledSlide]) -> Iterator[Problem]:

@@ -14,6 +14,7 @@ class LabelledSlide:
     mask: Path | None
     fingerprint: str
     group: str  # what must stay in one fold
+    excluded: bytes | None = None  # an outline in µm, as WKB, of tissue that a reviewer left out
 
     @property
     def name(self) -> str:
@@ -26,7 +27,7 @@ class LabelledSlide:
 
 @dataclass(frozen=True)
 class TileSet:
-    """Loose images of one class, from one slide where their names tell."""
+    """Tiles of one class: loose images, or those inside a region drawn on a slide."""
 
     name: str
     paths: tuple[Path, ...]
@@ -34,6 +35,8 @@ class TileSet:
     pattern: int  # 0 is benign
     lab: str
     group: str  # empty where the slide is unknown: such tiles are never held out
+    region: bytes | None = None  # in µm, as WKB; `paths` then holds the slide
+    fingerprint: str | None = None  # of that slide
 
 
 Source = LabelledSlide | TileSet

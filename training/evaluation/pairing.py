@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from napari_panda.errors import PandaError
+from napari_panda.tables.cells import quoted, without_slide_suffix
 from training.tables import Label, Prediction
-from training.tables.cells import quoted, without_slide_suffix
 
 Value = TypeVar("Value")
 

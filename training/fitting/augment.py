@@ -5,6 +5,7 @@ import math
 import imagecodecs
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 from skimage.color import hed_from_rgb, rgb_from_hed
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
@@ -35,15 +36,19 @@ def augment(images: Tensor, settings: Augmentation, rng: np.random.Generator) ->
         pixels = _warp(pixels, math.radians(change(settings.rotation)), 1 + change(settings.zoom), shift)
     if settings.stain:
         pixels = _restain(pixels, settings.stain, rng)
+    if settings.gamma:  # nuclei stand out more or less, while tissue of middling density stays as it is
+        absorbance = -pixels.clamp(1 / 255, 1).log()
+        pixels = (-0.5 * (2 * absorbance) ** math.exp(change(settings.gamma))).exp()
     if settings.saturation or settings.hue:
         pixels = _mix_channels(pixels, _colour_turn(1 + change(settings.saturation), change(settings.hue)))
     contrast, brightness = 1 + change(settings.contrast), change(settings.brightness)
     images = ((pixels - 0.6) * contrast + 0.6 + brightness).mul(255).round_().clamp_(0, 255).byte()
-    if rng.random() < settings.blur:
-        if rng.random() < 0.7:
-            images = transforms.gaussian_blur(images, [5, 5], [rng.uniform(0.3, 1.2)])
-        else:
-            images = transforms.adjust_sharpness(images, rng.uniform(1.5, 4))
+    focus = rng.random()
+    if focus < settings.blur:
+        images = _blurred(images, rng.uniform(0.3, 1.2)).round_().byte()
+    elif focus < settings.blur + settings.sharpen:
+        detail = images - _blurred(images, rng.uniform(0.6, 2.5))
+        images = (images + rng.uniform(0.3, 1.8) * detail).round_().clamp_(0, 255).byte()
     if rng.random() < settings.resolution:
         images = transforms.resize(transforms.resize(images, [round(side / rng.uniform(1.2, 2.4))]), [side])
     if rng.random() < settings.compression:
@@ -61,6 +66,10 @@ def _warp(pixels: Tensor, angle: float, zoom: float, shift: tuple[float, float])
     matrix = torch.tensor([[[cos, -sin, 2 * shift[0]], [sin, cos, 2 * shift[1]]]])
     grid = affine_grid(matrix, [1, *pixels.shape[1:]], align_corners=False).expand(len(pixels), -1, -1, -1)
     return grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
+
+
+def _blurred(images: Tensor, sigma: float) -> Tensor:
+    return torch.from_numpy(gaussian_filter(images.numpy(), sigma, output=np.float32, axes=(2, 3), truncate=2.5))
 
 
 def _compress(images: Tensor, quality: int) -> Tensor:

@@ -61,7 +61,7 @@ class TilePool:
 
     def capped(self, most: int) -> int:
         """The number of tiles, counting at most `most` of each class on a slide."""
-        loose = np.array([isinstance(entry.source, TileSet) for entry, _ in self._parts], bool)
+        loose = np.array([entry.source.fingerprint is None for entry, _ in self._parts], bool)
         return int(np.where(loose, self._counts, self._counts.clip(max=most)).sum())
 
     def nth(self, number: int) -> Picks:

@@ -21,6 +21,7 @@ slide_head:
 primary_weight: 0.2
 pattern_weight: 1.0
 label_smoothing: 0.05
+class_weights: [2, 1, 1.2, 0.6]  # benign, 3, 4, 5
 
 balance: 0.75
 augmentation:
@@ -33,8 +34,10 @@ augmentation:
   contrast: 0.3
   saturation: 0.4
   hue: 0.06
-  blur: 0.25
-  resolution: 0.3
+  gamma: 0.4
+  blur: 0.15
+  sharpen: 0.35
+  resolution: 0.25
   compression: 0.3
 
 stages:

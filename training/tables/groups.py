@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from training.tables.headers import GROUP
-from training.tables.problems import LEFT_OUT, TableError
-from training.tables.table import read_table
+from napari_panda.tables.headers import GROUP
+from napari_panda.tables.problems import LEFT_OUT, TableError
+from napari_panda.tables.table import read_table
 
 
 def read_groups(path: Path | str) -> dict[str, str]:

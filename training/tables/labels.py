@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_panda.grading.gleason import ISUP_OF_SCORE, patterns_of, scores_of
-from training.tables import headers
-from training.tables.cells import name_key, parse_grade, parse_pattern, parse_scores
-from training.tables.problems import CellError, Problem
-from training.tables.table import Row, Table, read_table
+from napari_panda.tables import headers
+from napari_panda.tables.cells import name_key, parse_grade, parse_pattern, parse_scores
+from napari_panda.tables.problems import CellError, Problem
+from napari_panda.tables.table import Row, Table, read_table
 
 HINTS = {"lab": {"lab", "site", "source", "cohort", "hospital", "clinic"}, "patient": {"patient", "subject", "mrn"}}
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from napari_panda.grading.gleason import ISUP_OF_SCORE
-from training.tables import headers
-from training.tables.cells import parse_grade, parse_scores
-from training.tables.problems import CellError, Problem, TableError
-from training.tables.table import Column, Row, Table, read_table
+from napari_panda.tables import headers
+from napari_panda.tables.cells import parse_grade, parse_scores
+from napari_panda.tables.problems import CellError, Problem, TableError
+from napari_panda.tables.table import Column, Row, Table, read_table
 
 Panel = dict[str, dict[str, int]]
 """Reader -> image id -> ISUP grade."""

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from napari_panda.models.distributions import decide_grade, expected_grade
-from training.tables import headers
-from training.tables.cells import name_key, parse_grade, parse_number, quoted
-from training.tables.problems import CellError, Problem, TableError
-from training.tables.table import Column, Row, Table, read_table
+from napari_panda.tables import headers
+from napari_panda.tables.cells import name_key, parse_grade, parse_number, quoted
+from napari_panda.tables.problems import CellError, Problem, TableError
+from napari_panda.tables.table import Column, Row, Table, read_table
 
 FROM_PROBABILITIES = "probabilities"
 OWN_STATUSES = {"graded", "refused", "failed"}

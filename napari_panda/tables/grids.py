@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from training.tables.problems import TableError
+from napari_panda.tables.problems import TableError
 
 MAX_MEGABYTES = 100
 MAX_SHEET_CELLS = 5_000_000

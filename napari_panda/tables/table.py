@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from training.tables.cells import PADDING, is_blank, parse_id, quoted, trimmed, without_slide_suffix
-from training.tables.grids import Grid, NumberedRow, read_grids
-from training.tables.headers import IMAGE_ID, Field, plain
-from training.tables.problems import LEFT_OUT, CellError, Problem, TableError
+from napari_panda.tables.cells import PADDING, is_blank, parse_id, quoted, trimmed, without_slide_suffix
+from napari_panda.tables.grids import Grid, NumberedRow, read_grids
+from napari_panda.tables.headers import IMAGE_ID, Field, plain
+from napari_panda.tables.problems import LEFT_OUT, CellError, Problem, TableError
 
 MAX_TITLE_ROWS = 50
 

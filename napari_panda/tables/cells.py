@@ -6,7 +6,7 @@ import unicodedata
 
 from napari_panda.files import FORMULA_STARTS
 from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE, patterns_of
-from training.tables.problems import CellError
+from napari_panda.tables.problems import CellError
 
 BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "unknown"}
 BENIGN_WORDS = {"benign", "negative", "neg", "normal", "no cancer", "no tumor", "no tumour"}

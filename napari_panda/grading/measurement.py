@@ -1,0 +1,188 @@
+"""Lengths, areas and the map score, from the pattern map and the pathologist's corrections. No inference here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE, biopsy_score
+from napari_panda.grading.tile_scores import TileScores
+from napari_panda.tissue.cores import Core, nearest_core
+from napari_panda.tissue.grid import Grid
+from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.outline import covered_cells
+
+Finding = Literal["benign", "3", "4", "5", "cribriform", "intraductal", "excluded", "perineural"]
+Correction = tuple[Finding, shapely.Geometry]
+FEATURES: tuple[Finding, ...] = ("cribriform", "intraductal", "perineural")
+MIN_PATTERN_MM2 = 0.05  # of a predicted focus, and of a predicted pattern in a core; less is shown but not counted
+SAMPLE_UM = 16.0
+MOST_SAMPLES = 300_000
+STEP_UM = 40.0  # along the axis
+EXCLUDED, INTRADUCTAL = -1, 6
+CODES = {"benign": 0, "3": 3, "4": 4, "5": 5, "cribriform": 4, "intraductal": INTRADUCTAL, "excluded": EXCLUDED}
+
+
+@dataclass(frozen=True)
+class Composition:
+    tissue_mm2: float
+    pattern_mm2: tuple[float, ...]  # of patterns 3, 4 and 5
+    features: tuple[Finding, ...]
+
+    @property
+    def score(self) -> str:
+        return biopsy_score(self.pattern_mm2)
+
+    @property
+    def isup(self) -> int:
+        return ISUP_OF_SCORE[self.score]
+
+    @property
+    def shares(self) -> tuple[float, ...]:
+        """Of patterns 3, 4 and 5 in the tumour."""
+        return tuple(area / (sum(self.pattern_mm2) or 1) for area in self.pattern_mm2)
+
+
+@dataclass(frozen=True)
+class CoreMeasurement(Composition):
+    length_mm: float
+    tumour_mm: float  # without the benign gaps between foci
+    span_mm: float  # from the first focus to the last
+    counts: bool  # False if excluded, or a less involved level of another
+
+
+@dataclass(frozen=True)
+class Measurement(Composition):
+    """Over the cores that count, or over all the tissue where there are no cores."""
+
+    cores: tuple[CoreMeasurement, ...]
+
+    @property
+    def positive_cores(self) -> tuple[int, int]:
+        """Those with cancer, and all."""
+        counted = [core for core in self.cores if core.counts]
+        return sum(core.score != BENIGN for core in counted), len(counted)
+
+
+class TissueMap:
+    """The tissue as sample points, each with its core, its place along that core and its predicted pattern."""
+
+    def __init__(self, mask: TissueMask, tiles: TileScores | None, cores: Sequence[Core]) -> None:
+        self._cores = cores
+        sample_um = max(SAMPLE_UM, 1000 * (mask.mm2(Area.TISSUE) / MOST_SAMPLES) ** 0.5)
+        self._grid = Grid.covering(mask.grid.size_um, sample_um)
+        share = mask.tissue_share(self._grid)
+        self._cells = np.argwhere(share > 0)
+        self._areas = share[share > 0].astype(float) * self._grid.cell_mm2
+        self._points = self._grid.centres(self._cells)
+        self._core_of = nearest_core(cores, self._points)
+        self._members = [np.flatnonzero(self._core_of == number) for number in range(len(cores) or 1)]
+        self._steps = [_steps_along(core, self._points[own]) for core, own in zip(cores, self._members, strict=False)]
+        self._predicted = self._predicted_patterns(tiles)
+
+    def measure(self, corrections: Sequence[Correction] = ()) -> Measurement:
+        """Later corrections lie over earlier ones."""
+        codes, findings = self._predicted.copy(), np.full(len(self._points), -1, np.int8)
+        perineural = np.zeros(len(codes), bool)
+        for finding, outline in corrections:
+            inside = self._inside(outline)
+            if finding == "perineural":
+                perineural |= inside
+            else:
+                codes[inside], findings[inside] = CODES[finding], FEATURES.index(finding) if finding in FEATURES else -1
+        marks = np.column_stack([findings == 0, findings == 1, perineural & (codes != EXCLUDED)])
+        parts = [self._composition(own, codes, marks) for own in self._members]
+        cores = self._measure_cores(parts, codes)
+        counted: Sequence[Composition] = [core for core in cores if core.counts] if cores else parts
+        return Measurement(
+            tissue_mm2=sum(part.tissue_mm2 for part in counted),
+            pattern_mm2=tuple(sum(part.pattern_mm2[index] for part in counted) for index in range(3)),
+            features=tuple(name for name in FEATURES if any(name in part.features for part in counted)),
+            cores=cores,
+        )
+
+    def _predicted_patterns(self, tiles: TileScores | None) -> NDArray[np.int8]:
+        if tiles is None or tiles.pattern is None:
+            return np.zeros(len(self._points), np.int8)
+        image = np.zeros(tiles.grid.shape, np.int8)
+        image[tuple(tiles.cells.T)] = tiles.pattern
+        foci, _ = ndimage.label(image, np.ones((3, 3)))
+        image[np.bincount(foci[tuple(tiles.cells.T)], tiles.area_mm2)[foci] < MIN_PATTERN_MM2] = 0
+        columns, rows = ((self._points - (tiles.grid.x, tiles.grid.y)) // tiles.grid.cell_um).astype(int).T
+        patterns = image[rows.clip(0, tiles.grid.rows - 1), columns.clip(0, tiles.grid.columns - 1)]
+        for own in self._members:
+            areas = np.bincount(patterns[own], self._areas[own], 6)
+            counted = [pattern for pattern in (3, 4, 5) if areas[pattern] >= MIN_PATTERN_MM2]
+            if not counted and areas[3:].sum() >= MIN_PATTERN_MM2:
+                counted = [3 + int(areas[3:].argmax())]
+            # Too little of a pattern is still tumour, and joins the nearest pattern that counts.
+            nearest = [min(counted, key=lambda other: abs(other - pattern), default=0) for pattern in (3, 4, 5)]
+            patterns[own] = np.array([0, 0, 0, *nearest])[patterns[own]]
+        return patterns
+
+    def _inside(self, outline: shapely.Geometry) -> NDArray[np.bool_]:
+        """However small a region is, it counts."""
+        inside = covered_cells(outline, self._grid)[tuple(self._cells.T)]
+        if not inside.any() and not outline.is_empty:
+            distances = np.linalg.norm(self._points - outline.representative_point().coords[0], axis=1)
+            inside[distances.argmin()] = distances.min() <= self._grid.cell_um
+        return inside
+
+    def _composition(self, own: NDArray[np.intp], codes: NDArray[np.int8], marks: NDArray[np.bool_]) -> Composition:
+        if np.isin(codes[own], (3, 4, 5)).any():  # intraductal carcinoma is graded only beside invasive cancer
+            codes[own[codes[own] == INTRADUCTAL]] = 4
+        areas = np.bincount(codes[own] + 1, self._areas[own], INTRADUCTAL + 2)[1:]
+        features = tuple(name for name, marked in zip(FEATURES, marks[own].any(axis=0), strict=True) if marked)
+        return Composition(float(areas.sum()), tuple(areas[3:6].tolist()), features)
+
+    def _measure_cores(self, parts: list[Composition], codes: NDArray[np.int8]) -> tuple[CoreMeasurement, ...]:
+        lengths = [
+            _lengths(core.length_mm, steps, codes[own])
+            for core, steps, own in zip(self._cores, self._steps, self._members, strict=False)
+        ]
+        most_involved = {}
+        for number in sorted(range(len(lengths)), key=lambda n: (lengths[n][1], parts[n].isup, lengths[n][0])):
+            if not self._cores[number].excluded:
+                most_involved[self._cores[number].level_group] = number
+        return tuple(
+            CoreMeasurement(
+                part.tissue_mm2,
+                part.pattern_mm2,
+                part.features,
+                *lengths[number],
+                counts=not core.excluded and (core.level_group is None or most_involved[core.level_group] == number),
+            )
+            for number, (core, part) in enumerate(zip(self._cores, parts, strict=False))
+        )
+
+
+def _step_count(length_mm: float) -> int:
+    return max(1, round(1000 * length_mm / STEP_UM))
+
+
+def _steps_along(core: Core, points: NDArray[np.float64]) -> NDArray[np.intp]:
+    """For each point, the nearest of the equal steps along the core's axes."""
+    count, ends = _step_count(core.length_mm), np.cumsum([axis.length for axis in core.axes])
+    distances = (np.arange(count) + 0.5) * ends[-1] / count
+    owners = ends.searchsorted(distances)
+    axes = np.array(core.axes)[owners]
+    stations = shapely.line_interpolate_point(axes, distances - ends[owners] + shapely.length(axes))
+    return KDTree(shapely.get_coordinates(stations)).query(points)[1]
+
+
+def _lengths(length_mm: float, steps: NDArray[np.intp], codes: NDArray[np.int8]) -> tuple[float, float, float]:
+    """The core, its tumour, and the tumour with gaps. A step counts as tumour if any of its width is."""
+    count = _step_count(length_mm)
+    tumour, excluded, kept = (
+        np.bincount(steps[chosen], minlength=count) > 0
+        for chosen in (np.isin(codes, (3, 4, 5)), codes == EXCLUDED, codes != EXCLUDED)
+    )
+    present = kept | ~excluded
+    between = np.maximum.accumulate(tumour) & np.maximum.accumulate(tumour[::-1])[::-1]
+    core, foci, span = (float(length_mm * marked.mean()) for marked in (present, tumour, between & present))
+    return core, foci, span

@@ -1,0 +1,1 @@
+"""The pathologist's annotations and verdict, and where they and the results are kept."""

@@ -1,0 +1,1 @@
+"""Users' CSV and Excel tables, as they really save them."""

@@ -1,0 +1,54 @@
+"""The tissue mask as polygons in µm."""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_panda.tissue.grid import Grid
+from napari_panda.tissue.mask import Area, TissueMask
+
+OUTLINE_UM = 24.0
+CLOSED_GAP_UM = 72.0  # tears and open glands narrower than twice this do not split a piece
+
+
+def tissue_pieces(mask: TissueMask) -> list[shapely.Polygon]:
+    """Each piece of tissue without its holes, from top to bottom."""
+    grid = Grid.covering(mask.grid.size_um, OUTLINE_UM)
+    share = mask.tissue_share(grid)
+    margin = round(CLOSED_GAP_UM / OUTLINE_UM)
+    solid = np.pad(share >= min(0.4, share.max()), margin + 1)
+    solid = ndimage.binary_fill_holes(ndimage.binary_closing(solid, iterations=margin))
+    pieces = shapely.get_parts(cells_outline(solid[margin + 1 : -margin - 1, margin + 1 : -margin - 1], grid))
+    return sorted(shapely.simplify(pieces, OUTLINE_UM), key=lambda piece: piece.bounds[1::-1])
+
+
+def cells_outline(marked: NDArray[np.bool_], grid: Grid) -> shapely.Geometry:
+    """The union of a grid's marked cells, joined run by run."""
+    rows, edges = np.nonzero(np.diff(marked, axis=1, prepend=False, append=False))
+    joined = shapely.union_all(shapely.box(edges[::2], rows[::2], edges[1::2], rows[::2] + 1)).simplify(0)
+    return shapely.transform(joined, lambda corners: corners * grid.cell_um + (grid.x, grid.y))
+
+
+def covered_cells(outline: shapely.Geometry, grid: Grid) -> NDArray[np.bool_]:
+    """The cells whose centre lies in the outline."""
+    covered = np.zeros(grid.shape, bool)
+    if not outline.is_empty:
+        left, top, right, bottom = (np.array(outline.bounds) - (grid.x, grid.y) * 2) / grid.cell_um
+        rows = np.arange(max(0, int(top)), min(grid.rows, int(bottom) + 1))[:, None]
+        columns = np.arange(max(0, int(left)), min(grid.columns, int(right) + 1))[None]
+        x, y = grid.x + (columns + 0.5) * grid.cell_um, grid.y + (rows + 0.5) * grid.cell_um
+        shapely.prepare(outline)
+        covered[rows, columns] = shapely.contains_xy(outline, x, y)
+    return covered
+
+
+def drawn_area(shape: shapely.Geometry) -> shapely.Geometry:
+    """What a hand-drawn outline encloses, though it may cross itself. It is empty for a line or a point."""
+    parts = shapely.get_parts(shapely.make_valid(shapely.force_2d(shape), method="structure", keep_collapsed=False))
+    return shapely.union_all(parts[shapely.area(parts) > 0])
+
+
+def restricted(mask: TissueMask, outline: shapely.Geometry) -> TissueMask:
+    """Everything outside the outline becomes glass."""
+    return TissueMask(mask.grid, np.where(covered_cells(outline, mask.grid), mask.areas, np.uint8(Area.GLASS)), True)

@@ -1,0 +1,97 @@
+"""The worklist's dock."""
+
+from pathlib import Path
+
+from magicgui.widgets import ComboBox
+from qtpy.QtCore import QModelIndex, QSize, Qt
+from qtpy.QtWidgets import QFileDialog, QListView, QPushButton, QWidget
+
+from napari_panda.export import wording
+from napari_panda.review.worklist import cases_by_table, summarise_case
+from napari_panda.viewer.background import WorklistGrader
+from napari_panda.viewer.session import Session
+from napari_panda.viewer.style import even_row, label, link, row, set_text, stack
+from napari_panda.viewer.worklist_model import ORDERS, THUMBNAIL, WorklistModel
+
+MOST_PROBLEMS_TOLD = 3
+
+
+class WorklistView(QWidget):
+    def __init__(self, session: Session, worklist: WorklistModel, grader: WorklistGrader) -> None:
+        super().__init__()
+        self._session, self._worklist, self._grader = session, worklist, grader
+        self.order = ComboBox(choices=list(ORDERS))
+        self.order.changed.connect(self._reorder)
+        self.grade_all_button = QPushButton()
+        self.grade_all_button.clicked.connect(lambda: grader.stop() if grader.left else grader.start())
+        self.list = QListView()
+        self.list.setModel(worklist)
+        self.list.setUniformItemSizes(True)
+        self.list.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
+        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.clicked.connect(self._open)
+        self.case = label()
+        self.table_button = link("Cases from a table…")
+        self.table_button.clicked.connect(self._read_cases)
+        clear_button = link("Clear")
+        clear_button.setToolTip("Empty the list. Reviews and results are kept.")
+        clear_button.clicked.connect(lambda: (grader.stop(), worklist.clear()))
+        hint = label("muted", "Space opens the next slide.")
+        parts = (
+            row(self.order.native, self.grade_all_button),
+            self.list,
+            self.case,
+            hint,
+            even_row(self.table_button, clear_button),
+        )
+        stack(self, *parts).setContentsMargins(6, 4, 6, 4)
+        self.setMinimumWidth(270)
+        for signal in (session.changed, grader.advanced, worklist.dataChanged, worklist.modelReset):
+            signal.connect(self._refresh)
+        grader.advanced.connect(lambda: grader.left or worklist.arrange())
+        self._refresh()
+
+    def step(self, by: int) -> None:
+        state = self._session.state
+        position = self._worklist.index_of(state.slide.path).row() if state else -1
+        for row_number in range(position + by, len(self._worklist.paths) if by > 0 else -1, by):
+            if self._open(self._worklist.index(row_number)):
+                return
+
+    def _open(self, index: QModelIndex) -> bool:
+        return self._session.attempt(lambda: self._session.slides.go_to(self._worklist.paths[index.row()]))
+
+    def _reorder(self) -> None:
+        self._worklist.order = self.order.value
+        self._worklist.arrange()
+
+    def _read_cases(self) -> None:
+        name, _ = QFileDialog.getOpenFileName(self, "A table of slides and cases", "", "Tables (*.csv *.tsv *.xlsx)")
+        problems: list[str] = []
+
+        def read() -> None:
+            self._worklist.cases, problems[:] = cases_by_table(self._worklist.paths, Path(name))
+            self._worklist.arrange()
+
+        if name and self._session.attempt(read) and problems:
+            more = len(problems) - MOST_PROBLEMS_TOLD
+            self._session.complained.emit("\n".join(problems[:MOST_PROBLEMS_TOLD] + [f"And {more} more."] * (more > 0)))
+
+    def _refresh(self) -> None:
+        left, state = self._grader.left, self._session.state
+        self.grade_all_button.setText(f"Stop ({left})" if left else "Grade all")
+        if not self.isVisible():
+            return
+        self.list.viewport().update()  # type: ignore[union-attr]
+        if state is None or state.slide.path not in self._worklist.cases:
+            set_text(self.case, "")
+            return
+        if (index := self._worklist.index_of(state.slide.path)) != self.list.currentIndex():
+            self.list.setCurrentIndex(index)
+        name, paths = self._worklist.case_of(state.slide.path)
+        case = summarise_case([self._worklist.summary(path).seen_by(self._session.reviewer) for path in paths])
+        set_text(self.case, "\n".join([f"Case {name}", *wording.case_lines(case)]))
+
+    def showEvent(self, event: object) -> None:
+        self._refresh()
