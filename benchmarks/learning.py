@@ -32,7 +32,13 @@ REDUCED = {
     "paper-d60": SHEETS,
     "default": [*BAGS, "stages.slides.epochs=2"],
     "frozen": [*BAGS, "stages.tiles.epochs=10"],
-    "gleason-cnn": ["tiling.mpp=1", "tiling.tile_px=64", "stages.tiles.epochs=8"],
+    "gleason-cnn": [
+        "tiling.mpp=1",
+        "tiling.tile_px=64",
+        "stages.tiles.epochs=25",
+        "encoder.arguments.width=8",
+        "stages.tiles.learning_rate=1e-3",
+    ],
 }
 
 

@@ -15,9 +15,9 @@ import typer
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from napari_panda.models.allocator import keep_freed_memory
 from napari_panda.models.network import Network
 from napari_panda.terminal import console
-from training.allocator import keep_freed_memory
 from training.data.cache import Entry
 from training.data.cutting import cut
 from training.data.sources import LabelledSlide

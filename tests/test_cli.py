@@ -63,3 +63,10 @@ def test_without_a_display_the_sample_is_graded_in_the_terminal(run, monkeypatch
     assert not run()
     printed = capsys.readouterr().out
     assert all(part in printed for part in ("no display", "Synthetic sample", "ISUP 5", "not for diagnosis"))
+
+
+@pytest.mark.parametrize("name", ["synthetic-biopsy.geojson", "synthetic-biopsy.json", "grades.csv"])
+def test_files_that_are_not_results_are_never_replaced(run, biopsy_path, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    assert "would be replaced" in run("grade", biopsy_path, "--out", tmp_path)
+    assert (tmp_path / name).read_text() == "{}"

@@ -221,3 +221,19 @@ def test_results_of_the_command_line_are_found(run, biopsy_path, tmp_path, home)
     assert not summary_of(path).graded
     link_tables_in(tmp_path)
     assert panda.open_review(path).result.provenance.mpp == 0.9
+
+
+def test_a_file_that_is_out_of_reach_for_a_moment_is_not_taken_for_damaged(review, path, monkeypatch):
+    review.add_region("3", AREA, FIRST)
+    shared, read = beside(path), Path.read_bytes
+
+    def flaky(file):
+        if file == shared:
+            raise OSError(errno.EIO, "Input/output error")
+        return read(file)
+
+    content = shared.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", flaky)
+        review.add_region("4", AREA, FIRST)
+    assert (shared.read_bytes(), findings(path)) == (content, ["3", "4"])

@@ -244,7 +244,7 @@ def _data_options(
 
 
 def _launch(device: str, devices: int, nodes: int, workers: int | None) -> "Cluster":
-    from training.allocator import keep_freed_memory
+    from napari_panda.models.allocator import keep_freed_memory
     from training.cluster import Cluster
 
     cluster = Cluster.launch(device, devices, nodes, workers)

@@ -24,6 +24,12 @@ def figures_of(metrics: Mapping[str, Any], slides: str, tiles: str = "") -> tupl
         for key, name in SLIDE_FIGURES.items()
         if metrics.get(key) is not None
     ]
+    labs = metrics.get("by_lab", {})
+    figures += [
+        Figure(name=f"QWK, {lab}", value=part["qwk"], interval=part["qwk_ci"], measured_on=f"{part['n']:,} {slides}")
+        for lab, part in labs.items()
+        if len(labs) > 1 and part["qwk"] is not None
+    ]
     by_tile = metrics.get("tiles", {})
     figures += [
         Figure(name=name, value=by_tile[key], measured_on=f"{by_tile['n']:,} {tiles}")

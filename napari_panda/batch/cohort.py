@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from napari_panda.batch.outcome import NoGrade
-from napari_panda.errors import UnknownSpacingError
+from napari_panda.errors import PandaError, UnknownSpacingError
 from napari_panda.export.geojson import to_geojson
 from napari_panda.export.report import slide_report
-from napari_panda.export.table import COLUMNS, result_row
+from napari_panda.export.table import COLUMNS, GRADE_COLUMNS, result_row
 from napari_panda.files import write_csv, write_text
 from napari_panda.grading.pipeline import grade
 from napari_panda.grading.result import Grading
@@ -23,6 +23,7 @@ from napari_panda.slides.slide import open_slide
 from napari_panda.tissue.cores import Specimen
 
 TABLE = "grades.csv"
+SUFFIXES = (".json", ".geojson", ".html")  # the first marks the others as ours
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,19 @@ def grade_cohort(
     out.mkdir(parents=True, exist_ok=True)
     rows = _stored_rows(out)
     taken = {Path(row["path"]): name for name, row in rows.items() if Path(row["path"]).exists()}
+    ids = image_ids(list(paths), taken)
+    _refuse_to_replace_others(out, [name for name in ids if name not in rows])
     try:
-        for image_id, path in zip(image_ids(list(paths), taken), paths, strict=True):
+        for image_id, path in zip(ids, paths, strict=True):
             row, result, files = _grade(path, model, options)
             rows[image_id] = row = {"image_id": image_id, "path": str(path)} | row
-            for suffix in (".geojson", ".html"):
+            record = {"format_version": RECORD_VERSION} | row | ({"result": to_record(result)} if result else {})
+            files[".json"] = json.dumps(record)
+            for suffix in SUFFIXES:
                 if suffix in files:
                     write_text(out / f"{image_id}{suffix}", files[suffix])
-                elif image_id in taken.values():  # it would describe the result that this one replaces
+                else:  # it would describe the result that this one replaces
                     (out / f"{image_id}{suffix}").unlink(missing_ok=True)
-            record = {"format_version": RECORD_VERSION} | row | ({"result": to_record(result)} if result else {})
-            write_text(out / f"{image_id}.json", json.dumps(record))
             if result:
                 link_result(result.provenance.slide, out / f"{image_id}.json")
             yield row, result
@@ -73,6 +76,15 @@ def _grade(path: Path, model: Model, options: Options) -> tuple[dict[str, Any], 
         failure = NoGrade.because(error)
         advice = " Use --mpp." * isinstance(error, UnknownSpacingError)
         return {"status": failure.status, "message": failure.message + advice}, None, {}
+
+
+def _refuse_to_replace_others(out: Path, new_ids: list[str]) -> None:
+    """Such as a slide's annotations from QuPath, or a table of labels."""
+    others = [path for name in new_ids for suffix in SUFFIXES if (path := out / f"{name}{suffix}").exists()]
+    if (out / TABLE).exists() and not (out / TABLE).read_bytes().startswith(",".join(GRADE_COLUMNS).encode()):
+        others.append(out / TABLE)
+    if others:
+        raise PandaError(f"{others[0]} is not a result of this command, and would be replaced. Choose another --out.")
 
 
 def _stored_rows(out: Path) -> dict[str, dict[str, Any]]:

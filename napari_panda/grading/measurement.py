@@ -137,7 +137,7 @@ class TissueMap:
         if np.isin(codes[own], (3, 4, 5)).any():  # intraductal carcinoma is graded only beside invasive cancer
             codes[own[codes[own] == INTRADUCTAL]] = 4
         areas = np.bincount(codes[own] + 1, self._areas[own], INTRADUCTAL + 2)[1:]
-        features = tuple(name for name, marked in zip(FEATURES, marks[own].any(axis=0), strict=True) if marked)
+        features = tuple(name for name, marked in zip(FEATURES, marks[own].T, strict=True) if marked.any())
         return Composition(float(areas.sum()), tuple(areas[3:6].tolist()), features)
 
     def _measure_cores(self, parts: list[Composition], codes: NDArray[np.int8]) -> tuple[CoreMeasurement, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_panda.errors import ModelError, RefusedError
+from napari_panda.models.allocator import keep_freed_memory
 from napari_panda.models.catalogue import ModelSource, locate_model
 from napari_panda.models.devices import choose_device
 from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated
@@ -26,6 +27,8 @@ class Model:
         self.spec = read_spec(folder)
         self.name = self.spec.name
         self.device = choose_device(device)
+        if self.device.type == "cpu":
+            keep_freed_memory()
         self.members = [Member(member, load_network(folder, member), self.device) for member in self.spec.members]
         digest = hashlib.sha256()
         for name in (SPEC_FILE, *(member.weights for member in self.spec.members)):

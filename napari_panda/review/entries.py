@@ -74,6 +74,7 @@ class AreaGrade(Strict):
     answer: Answer | None
     map_score: str | None
     model: str
+    model_version: str
     validation: str
     mpp: float
 

@@ -93,9 +93,13 @@ class SlideReview:
 
     def set_area_grade(self, outline: shapely.Geometry, result: Grading) -> None:
         source = result.provenance
-        score = result.map_score
         grade = AreaGrade(
-            answer=result.opinion, map_score=score, model=source.model, validation=source.validation, mpp=source.mpp
+            answer=result.opinion,
+            map_score=result.map_score,
+            model=source.model,
+            model_version=source.model_version,
+            validation=source.validation,
+            mpp=source.mpp,
         )
         self.journal.change({self._area_key(outline): grade}, undoable=False)
 
@@ -107,7 +111,7 @@ class SlideReview:
             if found.outline.equals_exact(core.outline, 0.5):
                 return answer
         stored = self.area_grade(core.outline)
-        return stored.answer if stored and stored.model == self.result.provenance.model else None
+        return stored.answer if stored and stored.model_version == self.result.provenance.model_version else None
 
     # Cores and measurements
 

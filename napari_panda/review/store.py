@@ -37,7 +37,13 @@ class Store:
 
     def load_review(self) -> dict[str, Entry]:
         """Raises ReviewError only for a newer format, which must not be written over."""
-        return merged(*(self._entries_in(path) or {} for path in self._paths("review")))
+        copies = []
+        for path in self._paths("review"):
+            try:
+                copies.append(self._entries_in(path) or {})
+            except OSError as error:
+                self.warn(f"{path} cannot be read ({error.strerror}). The review's other copies are used.")
+        return merged(*copies)
 
     def save_review(self, entries: dict[str, Entry]) -> dict[str, Entry]:
         """Returns the entries with whatever other windows have saved. Raises ReviewError if no copy was written."""
@@ -77,15 +83,15 @@ class Store:
         self._write_twice("result", lambda path: write_text(path, text))
 
     def _entries_in(self, path: Path) -> dict[str, Entry] | None:
-        """None for a damaged file."""
+        """None for a damaged file. One that only cannot be reached raises OSError, and so is not written over."""
         try:
             file = ReviewFile.model_validate(_read(path, REVIEW_VERSION))
             if file.slide != self._slide.fingerprint:
                 raise ValueError("it belongs to another slide")
         except (FileNotFoundError, NotADirectoryError):
             return {}
-        except (OSError, ValueError):
-            self.warn(f"{path} cannot be read. It is kept, and the review's other copies are used.")
+        except ValueError:
+            self.warn(f"{path} is damaged. It is kept, and the review's other copies are used.")
             return None
         return file.entries
 

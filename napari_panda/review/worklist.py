@@ -37,7 +37,7 @@ class Summary:
     problem: str = ""
 
     def seen_by(self, reviewer: Reviewer) -> "Summary":
-        """Without predictions and colleagues' verdicts while the reviewer is blind; otherwise their own verdict first."""
+        """Their own verdict comes first. While they are blind, predictions and colleagues' verdicts are left out."""
         own = [verdict for verdict in self.verdicts if verdict.reviewer.casefold() == reviewer.name.casefold()]
         if reviewer.blind and not own:
             return Summary(self.path, self.fingerprint, self.graded, annotated=self.annotated, hidden=True)

@@ -85,11 +85,13 @@ class CoreGrader(QObject):
         self._session, self._submit = session, submit
         self._asked: dict[int, tuple[SlideReview, shapely.Geometry]] = {}
         session.changed.connect(self._ask)
+        session.slides.changed.connect(lambda: self._asked.clear())
 
     def _ask(self) -> None:
-        review = self._session.review
-        for core in review.cores if review else []:
-            if review and not review.core_answer(core) and (review, core.outline) not in self._asked.values():
+        if not (review := self._session.review):
+            return
+        for core in review.cores:
+            if not review.core_answer(core) and (review, core.outline) not in self._asked.values():
                 self._asked[self._submit(review.slide, core.outline)] = review, core.outline
 
     def receive(self, number: int, reply: Reply) -> None:

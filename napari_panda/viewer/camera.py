@@ -22,6 +22,10 @@ class Camera:
     def centre(self, x: float, y: float) -> None:
         self._viewer.scene.camera.center = (0, y, x)
 
+    def shift(self, right: float, down: float) -> None:
+        y, x = self._viewer.scene.camera.center[-2:]
+        self.centre(x + right, y + down)
+
     def fit(self, left: float, top: float, right: float, bottom: float) -> None:
         height, width = self._viewer.canvas.size
         self.centre((left + right) / 2, (top + bottom) / 2)

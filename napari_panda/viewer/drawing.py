@@ -2,12 +2,14 @@
 
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike
+from PIL.Image import Image
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPixmap, QPolygonF
 
+from napari_panda.slides.source import Rgb
 
-def pixmap_of(picture: ArrayLike) -> QPixmap:
+
+def pixmap_of(picture: Rgb | Image) -> QPixmap:
     pixels = np.ascontiguousarray(picture)
     height, width, _ = pixels.shape
     return QPixmap.fromImage(QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy())

@@ -103,10 +103,13 @@ class HeatmapControls(QWidget):
         tile = self._overlays.tile_at(x, y)
         self.readout.setText(tile_line(tile) if tile else HINT)
 
-    def _start_afresh(self) -> None:
-        """New layers lie above every slide."""
+    def remove_layers(self) -> None:
         self._overlays.clear()
         self._drawn = ()
+
+    def _start_afresh(self) -> None:
+        """New layers lie above every slide."""
+        self.remove_layers()
         self._draw()
 
     def _draw(self) -> None:

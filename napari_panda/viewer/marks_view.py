@@ -35,9 +35,8 @@ class MarksView(QWidget):
         for position, button in enumerate([*self.buttons.values(), self.undo_button]):
             grid.addWidget(button, *divmod(position, 2))
         self.measured = label()
-        stack(
-            self, label("muted", "Choose a tool, then drag on the slide."), self._tools, self.measured, spacing=8
-        ).addStretch()
+        hint = label("muted", "Choose a tool, then drag on the slide. The right button moves it.")
+        stack(self, hint, self._tools, self.measured, spacing=8).addStretch()
         session.changed.connect(self._refresh)
 
     def toggle(self, tool: str, *_: object) -> None:

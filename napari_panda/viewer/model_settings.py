@@ -75,6 +75,6 @@ class ModelSettings(QWidget):
             self.card_button.show()
 
 
-def _model_names(_: ComboBox) -> list[str]:
+def _model_names(_: object) -> list[str]:
     """A default that has gone stays listed, so that grading says so rather than using another model."""
     return list(dict.fromkeys([*installed_models(), default_model()]))

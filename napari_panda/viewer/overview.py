@@ -68,7 +68,8 @@ class OverviewMap(QWidget):
 
     def _to_map(self) -> QTransform:
         assert self._slide
-        scale = max(self._picture.width(), self._picture.height()) / max(_extent(self._slide).getCoords())
+        extent = _extent(self._slide)
+        scale = max(self._picture.width(), self._picture.height()) / max(extent.width(), extent.height())
         return QTransform().scale(scale, scale)
 
 

@@ -58,7 +58,7 @@ class GradingPanel(QWidget):
         self._bind_keys()
         self._apply_theme()
         self.session.changed.emit()
-        self._submit(None)  # the model loads while the user looks at the slide
+        self._load_model()
 
     def open_paths(self, paths: list[Path]) -> None:
         """Slides and folders join the worklist, and the first one that opens is shown."""
@@ -119,7 +119,7 @@ class GradingPanel(QWidget):
         self.grade_control.about_to_grade = self.slide_bar.apply_spacing
         self.grade_control.tiles_finished.connect(self.heatmap_controls.draw_soon)
         self.settings.complained.connect(self.session.complained)
-        self.settings.changed.connect(lambda: self._submit(None))
+        self.settings.changed.connect(self._load_model)
         self.session.probed.connect(lambda: self.tabs.setCurrentIndex(0))
         self.tabs.currentChanged.connect(self._on_tab)
         self.worklist.modelReset.connect(self._offer_worklist)
@@ -131,12 +131,13 @@ class GradingPanel(QWidget):
             (camera.zoom, self._on_move),
             (self._viewer.cursor.events.position, self.heatmap_controls.read_cursor),
         ]
+        events += [(self._viewer.layers.selection.events.active, self._share_keys)]
         for event, slot in events:
             event.connect(slot)
         endings = [self._replies.process.close, self.settings.adder.process.close, self.session.slides.detach]
         endings += [partial(reader.shutdown, cancel_futures=True) for reader in self.worklist.readers]
         endings += [partial(event.disconnect, slot) for event, slot in events]
-        # It runs after the panel's deletion too, so it uses no Qt object of the panel's.
+        # These may run after the panel's deletion, so they use no Qt object of the panel's.
         self._release = partial(_call_all, endings)
         for slot in (self._release, self.sketch.deleteLater, self.overview.deleteLater):
             self.destroyed.connect(slot)
@@ -158,7 +159,6 @@ class GradingPanel(QWidget):
         self._shortcuts = [QShortcut(key, self) for key in keys]
         for shortcut, action in zip(self._shortcuts, keys.values(), strict=True):
             shortcut.activated.connect(action)
-        self._viewer.layers.selection.events.active.connect(self._share_keys)
 
     def _share_keys(self) -> None:
         """While the user works on a layer of their own, napari keeps its keys."""
@@ -173,12 +173,21 @@ class GradingPanel(QWidget):
             self.verdict_bar.save_comment()
         return False
 
-    def closeEvent(self, event: Any) -> None:
-        self._release()
-        super().closeEvent(event)
+    def changeEvent(self, event: QEvent | None) -> None:
+        """napari closes a dock by letting go of its widget, which would otherwise live on unseen."""
+        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.verdict_bar.save_comment()
+            self.heatmap_controls.remove_layers()
+            self._release()
+            self.deleteLater()
+        super().changeEvent(event)
 
     def _submit(self, slide: Slide | None, region: shapely.Geometry | None = None) -> int:
         return self._replies.process.submit(slide, self.settings.model.value, self.settings.device.value, region)
+
+    def _load_model(self) -> None:
+        """While the user looks at the slide."""
+        self._submit(None)
 
     def _on_reply(self, number: int, reply: Reply) -> None:
         if isinstance(reply, Devices):
@@ -199,6 +208,7 @@ class GradingPanel(QWidget):
         if len(self.worklist.paths) > 1 and self._dock is None:
             self._dock = self._viewer.window.add_dock_widget(self.worklist_view, name="Worklist", area="left")
             self.worklist_view.show()
+            self.destroyed.connect(self.worklist_view.deleteLater)
             self.destroyed.connect(self._dock.hide)
 
     def _apply_theme(self) -> None:
@@ -208,6 +218,6 @@ class GradingPanel(QWidget):
             widget.setStyleSheet(colours.sheet)
 
 
-def _call_all(actions: list[Callable[[], object]]) -> None:
+def _call_all(actions: list[Callable[[], None]]) -> None:
     for action in actions:
         action()

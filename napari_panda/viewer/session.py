@@ -18,6 +18,7 @@ class Session(QObject):
     changed = Signal()
     complained = Signal(str)
     informed = Signal(str)
+    reviewer_changed = Signal()
     probed = Signal()  # a region was drawn, to be graded
 
     def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
@@ -76,6 +77,7 @@ class Session(QObject):
 
     def set_reviewer(self, reviewer: Reviewer) -> None:
         self.reviewer = reviewer
+        self.reviewer_changed.emit()
         self.attempt(reviewer.remember)
 
     def set_tool(self, tool: str | None) -> None:

@@ -37,6 +37,7 @@ class Sketch(QWidget):
         self._session = session
         self._marks: list[Mark] = []
         self._stroke: list[tuple[float, float]] = []
+        self._grip = 0.0, 0.0
         self.outline_cores = False
         self.setStyleSheet("background: transparent")
         self.setCursor(Qt.CursorShape.CrossCursor)
@@ -96,16 +97,19 @@ class Sketch(QWidget):
                 _paint(painter, mark, transform)
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:
-        if event and event.button() == Qt.MouseButton.LeftButton and self.transform is not None:
-            self._stroke = [self._world(event)]
-        else:
-            self._session.set_tool(None)
+        if event and self.transform is not None:
+            self._grip = self._world(event)
+            self._stroke = [self._grip] if event.button() == Qt.MouseButton.LeftButton else []
 
     def mouseMoveEvent(self, event: QMouseEvent | None) -> None:
+        """The left button draws, and any other moves the slide."""
         if event and self._stroke:
             kept = self._stroke[:1] if self._session.tool in STRAIGHT_TOOLS else self._stroke
             self._stroke = [*kept, self._world(event)]
             self.update()
+        elif event and self.transform is not None:
+            x, y = self._world(event)
+            self._session.camera.shift(self._grip[0] - x, self._grip[1] - y)
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
         points, self._stroke = self._stroke, []

@@ -45,9 +45,10 @@ class WorklistModel(QAbstractListModel):
         self._icons: dict[Path, QIcon] = {}
         self._rows: dict[Path, int] = {}
         self.readers = [ThreadPoolExecutor(1), ThreadPoolExecutor(1)]  # for summaries, and for thumbnails in view
-        self._summarised.connect(lambda summary: summary.path in self.summaries or self.update(summary))
+        self._summarised.connect(self._take_summary)
         self._pictured.connect(self._show_picture)
         session.changed.connect(self._follow)
+        session.reviewer_changed.connect(self.arrange)
 
     def add(self, paths: list[Path]) -> None:
         if new := [path for path in dict.fromkeys(paths) if path not in self.cases]:
@@ -133,6 +134,10 @@ class WorklistModel(QAbstractListModel):
     def _read_summary(self, path: Path) -> None:
         with suppress(RuntimeError):  # the panel may be gone by now
             self._summarised.emit(summary_of(path))
+
+    def _take_summary(self, summary: Summary) -> None:
+        if summary.path not in self.summaries:  # one that is there came from the open slide, and is newer
+            self.update(summary)
 
     def _read_picture(self, path: Path) -> None:
         with suppress(PandaError, RuntimeError), open_slide(path) as slide:

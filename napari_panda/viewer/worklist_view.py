@@ -30,13 +30,13 @@ class WorklistView(QWidget):
         self.list.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
         self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.clicked.connect(self._open)
+        self.list.clicked.connect(self._on_click)
         self.case = label()
         self.table_button = link("Cases from a table…")
         self.table_button.clicked.connect(self._read_cases)
         clear_button = link("Clear")
         clear_button.setToolTip("Empty the list. Reviews and results are kept.")
-        clear_button.clicked.connect(lambda: (grader.stop(), worklist.clear()))
+        clear_button.clicked.connect(self._clear)
         hint = label("muted", "Space opens the next slide.")
         parts = (
             row(self.order.native, self.grade_all_button),
@@ -49,7 +49,7 @@ class WorklistView(QWidget):
         self.setMinimumWidth(270)
         for signal in (session.changed, grader.advanced, worklist.dataChanged, worklist.modelReset):
             signal.connect(self._refresh)
-        grader.advanced.connect(lambda: grader.left or worklist.arrange())
+        grader.advanced.connect(self._sort_when_graded)
         self._refresh()
 
     def step(self, by: int) -> None:
@@ -61,6 +61,17 @@ class WorklistView(QWidget):
 
     def _open(self, index: QModelIndex) -> bool:
         return self._session.attempt(lambda: self._session.slides.go_to(self._worklist.paths[index.row()]))
+
+    def _on_click(self, index: QModelIndex) -> None:
+        self._open(index)
+
+    def _clear(self) -> None:
+        self._grader.stop()
+        self._worklist.clear()
+
+    def _sort_when_graded(self) -> None:
+        if not self._grader.left:
+            self._worklist.arrange()
 
     def _reorder(self) -> None:
         self._worklist.order = self.order.value

@@ -85,7 +85,7 @@ def _faults(path: Path) -> list[tuple[str, str]]:
     return zarr.open_group(path, mode="r").attrs["faults"]  # type: ignore[return-value]
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=16384)
 def _index(entry: Entry) -> TileIndex:
     rows = np.asarray(zarr.open_array(entry.path / "index", mode="r"))
     if isinstance(entry.source, TileSet):
@@ -95,7 +95,7 @@ def _index(entry: Entry) -> TileIndex:
     return TileIndex(rows[:, 0].astype(np.intp), rows[:, 1].copy(), allowed)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=16384)
 def _tiles(path: Path) -> zarr.Array:
     return zarr.open_array(path / "tiles", mode="r")
 

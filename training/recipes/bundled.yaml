@@ -1,28 +1,29 @@
+# The model that ships with napari-panda. docs/models.md has the command that trains it.
 extends: default
 description: A small LDL ensemble with a Gleason pattern head, which grades from its own pattern map.
 
-tiling:
-  mpp: 1.5
+tiling:  # cells of 125 µm, each seen with 31 µm of its surroundings
+  mpp: 1.95
   tile_px: 96
-shifts: [0, 0.5]
+  margin_px: 16
+balance_stain: true
 
 encoder:
-  name: resnet18
+  name: efficientnet_b0
   stage: 3
   pooling: average
 slide_head:
   hidden: [128, 64]
   dropout: 0
-  reads: [patterns]
+  reads: [patterns]  # a hundred slides are too few to learn from features
 
 stages:
-  tiles: {epochs: 6, draws: 8192}
+  tiles: {epochs: 10, draws: 8192, learning_rate: 2.0e-3}
   slides: null
-  head: {out_of_fold: true, composed: 0.75, epochs: 4, learning_rate: 3.0e-3}
+  head: {out_of_fold: true, composed: 0.75, epochs: 6, learning_rate: 3.0e-3}
 
-folds: {count: 3}
+folds: {count: 4}
 flips: 1
 half_weights: true
-precision: bf16-mixed
 card:
   name: bundled

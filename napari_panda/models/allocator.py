@@ -1,9 +1,10 @@
-"""Tuning glibc's allocator for training on a CPU."""
+"""Tuning glibc's allocator for networks on a CPU."""
 
 import ctypes
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+KEPT_BYTES = 2**30
 
 
 def keep_freed_memory() -> None:
@@ -11,4 +12,4 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL("libc.so.6")
         libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
