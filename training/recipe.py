@@ -21,6 +21,7 @@ from training.errors import TrainingError
 
 RECIPES = Path(__file__).with_name("recipes")
 DEEPEST_EXTENSION = 20
+DESCRIBED_PARTS = ("tiling", "encoder", "slide_head", "pattern_head")
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
 
@@ -176,6 +177,8 @@ def load_recipe(source: str, settings: Sequence[str] = (), epochs: int | None = 
         for part in reversed(key.strip().split(".")):
             change = {part: change}
         fields = _merged(fields, change)
+    if changes := [setting for setting in settings if setting.startswith(DESCRIBED_PARTS)]:
+        fields["description"] = f"{fields.get('description', '')} Changed: {', '.join(changes)}.".strip()
     try:
         return Recipe.model_validate(fields)
     except ValidationError as error:

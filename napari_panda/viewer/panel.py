@@ -19,6 +19,7 @@ from napari_panda.viewer.activity import Replies
 from napari_panda.viewer.background import CoreGrader, WorklistGrader
 from napari_panda.viewer.camera import MAGNIFICATIONS
 from napari_panda.viewer.cores_view import CoresView
+from napari_panda.viewer.drops import Drops
 from napari_panda.viewer.export_menu import ExportButton
 from napari_panda.viewer.grade_control import GradeControl
 from napari_panda.viewer.heatmap_controls import TOGGLE_KEY, HeatmapControls
@@ -38,12 +39,14 @@ from napari_panda.viewer.worklist_model import WorklistModel
 from napari_panda.viewer.worklist_view import WorklistView
 
 WIDTH = 350
+CASE_TABLES = ("cases.csv", "cases.xlsx")
 
 
 class GradingPanel(QWidget):
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
         self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # napari's proxy would hide layers' identity
+        self._window = viewer.window._qt_window  # napari has no public way to its canvas
         self.session = Session(viewer, self)
         self._replies = Replies(self)
         self.worklist = WorklistModel(self.session, self)
@@ -62,11 +65,14 @@ class GradingPanel(QWidget):
 
     def open_paths(self, paths: list[Path]) -> None:
         """Slides and folders join the worklist, and the first one that opens is shown."""
-        for folder in filter(Path.is_dir, paths):
+        folders, slides = list(filter(Path.is_dir, paths)), find_slides(paths)
+        for folder in folders:
             link_tables_in(folder)
-        slides = find_slides(paths)
         self.worklist.add(slides)
         self.slide_bar.open_first(sorted(slides, key=lambda path: self.worklist.index_of(path).row()))
+        for folder in folders:
+            if table := next((path for name in CASE_TABLES if (path := folder / name).is_file()), None):
+                self.worklist_view.use_case_table(table, find_slides([folder]))
 
     def _build(self, colours: Palette) -> None:
         session = self.session
@@ -85,7 +91,7 @@ class GradingPanel(QWidget):
         self.worklist_view = WorklistView(session, self.worklist, self._graders[0])
         self.worklist_view.setParent(self)
         self.worklist_view.hide()
-        canvas = self._viewer.window._qt_window.findChild(QOpenGLWidget)
+        canvas = self._window.findChild(QOpenGLWidget)
         self.sketch, self.overview = Sketch(session, canvas), OverviewMap(session, canvas)
 
     def _lay_out(self) -> None:
@@ -124,7 +130,8 @@ class GradingPanel(QWidget):
         self.tabs.currentChanged.connect(self._on_tab)
         self.worklist.modelReset.connect(self._offer_worklist)
         self._replies.arrived.connect(self._on_reply)
-        self._viewer.window._qt_window.installEventFilter(self)
+        self._window.installEventFilter(self)
+        Drops(self._window, self).dropped.connect(self.open_paths)
         camera = self._viewer.scene.camera.events
         events = [(self._viewer.events.theme, self._apply_theme), (camera.center, self._on_move)]
         events += [

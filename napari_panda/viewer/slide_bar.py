@@ -89,7 +89,7 @@ class SlideBar(QWidget):
         self._spacing_row.setVisible(bool(slide and not slide.mpp))
         self.spacing.value = str(slide.mpp_override or "") if slide else ""
         if slide is None:
-            self.details.setText("Open a slide, or drop one on the window.")
+            self.details.setText("Drop a slide or a folder on the window.")
         elif slide.mpp is None:
             self.details.setText("This file does not state its pixel size.")
         else:

@@ -22,5 +22,5 @@ def table_of(*headers: str) -> QTableWidget:
 
 def read_only_item(text: str) -> QTableWidgetItem:
     item = QTableWidgetItem(text)
-    item.setFlags(item.flags() ^ Qt.ItemFlag.ItemIsEditable)
+    item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)  # type: ignore[arg-type]
     return item

@@ -79,13 +79,18 @@ class WorklistView(QWidget):
 
     def _read_cases(self) -> None:
         name, _ = QFileDialog.getOpenFileName(self, "A table of slides and cases", "", "Tables (*.csv *.tsv *.xlsx)")
+        if name:
+            self.use_case_table(Path(name), self._worklist.paths)
+
+    def use_case_table(self, table: Path, slides: list[Path]) -> None:
         problems: list[str] = []
 
         def read() -> None:
-            self._worklist.cases, problems[:] = cases_by_table(self._worklist.paths, Path(name))
+            cases, problems[:] = cases_by_table(slides, table)
+            self._worklist.cases |= cases
             self._worklist.arrange()
 
-        if name and self._session.attempt(read) and problems:
+        if self._session.attempt(read) and problems:
             more = len(problems) - MOST_PROBLEMS_TOLD
             self._session.complained.emit("\n".join(problems[:MOST_PROBLEMS_TOLD] + [f"And {more} more."] * (more > 0)))
 

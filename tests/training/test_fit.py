@@ -172,7 +172,9 @@ def test_a_killed_run_resumes_to_the_same_weights(command, arguments, tmp_path, 
     assert pd.read_csv(next(tmp_path.glob("killed/work/*/curves.csv"))).epoch.tolist() == list(range(1, 9))
 
 
-def test_two_processes_share_a_run(arguments, tmp_path):
+def test_two_processes_share_a_run(arguments, tmp_path, monkeypatch):
+    if sys.platform == "linux":
+        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     options = arguments(tmp_path / "run", "default", BAGS, "--devices=2", "--cache", tmp_path / "cache")
     done = subprocess.run([sys.executable, "-m", "training", *options], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr

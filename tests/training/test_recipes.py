@@ -60,6 +60,7 @@ def test_a_users_file_extends_a_recipe_and_settings_come_last(tmp_path):
     stage = recipe.stages["slides"]
     assert (recipe.slide_head.bins, recipe.slide_head.sigma, stage.learning_rate) == (12, 3, 1e-4)
     assert (stage.epochs, stage.batch) == (2, 6)
+    assert recipe.description.endswith("Changed: slide_head.bins=12.")
 
 
 @pytest.mark.parametrize(

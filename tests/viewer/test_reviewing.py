@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from qtpy.QtCore import QPointF, Qt
-from qtpy.QtWidgets import QFileDialog, QLabel
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QApplication, QFileDialog, QLabel
 
 import napari_panda as panda
 from napari_panda.review.entries import Ruler
@@ -209,3 +210,19 @@ def test_from_a_folder_through_review_to_a_retrained_model(
     assert not command("fit", "--data", folder, "--out", tmp_path / "run", *options)
     data = panda.load_model(tmp_path / "run").spec.data.description
     assert "ISUP 0 to 5: 1, 1, 1, 1, 0, 0" in data and "Regions drawn on 3 slides" in data
+
+
+def test_a_dropped_folder_fills_the_worklist_and_brings_its_cases(panel, slide_file, tmp_path, wait):
+    for name in ("A10", "A2", "B1"):
+        slide_file(strips((0, 0, 99, 99 + len(name)), size=(256, 256)), name=f"in/{name}.tiff")
+    (tmp_path / "in" / "cases.csv").write_text("slide,case\nA10,2\nA2,2\nB1,1\n")
+    content = QMimeData()
+    content.setUrls([QUrl.fromLocalFile(str(tmp_path / "in"))])
+    target = panel.sketch.parent()
+    while not target.acceptDrops():
+        target = target.parent()
+    how = Qt.DropAction.CopyAction, content, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    for event in (QDragEnterEvent(QPoint(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+        QApplication.sendEvent(target, event)
+    assert [path.stem for path in panel.worklist.paths] == ["B1", "A2", "A10"]
+    wait(lambda: panel.worklist_view.case.text().startswith("Case 2\n0 of 2 slides signed."))
