@@ -88,3 +88,11 @@ def test_any_image_is_covered_by_whole_tiles_to_its_far_corner(height, width, mp
     tiles = cover_image(image, mpp, Tiling(tile_px=64))
     assert tiles.shape[1:] == (64, 64, 3)
     assert tiles[-1].max() > 0
+
+
+def test_a_margin_is_context_around_the_cell(biopsy, slide_file):
+    slide = panda.open_slide(slide_file(biopsy.image), mpp=1)
+    plan = plan_tiles(slide, find_tissue(slide), Tiling(tile_px=96, margin_px=16))
+    tiles, _ = next(read_tiles(slide, plan, 999))
+    top, left = plan.cells[len(tiles) // 2] * 64
+    assert np.array_equal(tiles[len(tiles) // 2], biopsy.image[top - 16 : top + 80, left - 16 : left + 80])

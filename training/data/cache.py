@@ -20,6 +20,7 @@ from training.data.sources import LabelledSlide, Source, TileSet
 from training.recipe import Recipe
 from training.tables import Problem
 
+UNCERTAIN = -1
 RECENT_TILE_BYTES = 256 * 2**20  # kept decoded in each process
 CUTTER_VERSION = 1  # raise it when the tiler or the tissue mask changes
 
@@ -32,14 +33,15 @@ class TileIndex:
 
     @property
     def classes(self) -> NDArray[np.intp]:
-        """The position in PATTERNS of each tile that has one certain class, else -1."""
-        return np.where(self.allowed.sum(axis=1) == 1, self.allowed.argmax(axis=1), -1)
+        """The position in PATTERNS of each tile that has one certain class, else UNCERTAIN."""
+        return np.where(self.allowed.sum(axis=1) == 1, self.allowed.argmax(axis=1), UNCERTAIN)
 
 
 @dataclass(frozen=True)
 class Entry:
     source: Source
     path: Path
+    guessed: bytes | None = None  # a class for each tile, as int8, for those that have no certain one
 
     def index(self) -> TileIndex:
         return _index(self)
@@ -92,6 +94,10 @@ def _index(entry: Entry) -> TileIndex:
         allowed = np.tile(np.equal(PATTERNS, entry.source.pattern), (len(rows), 1))
     else:
         allowed = allowed_patterns(entry.source.label, rows[:, 1], rows[:, 2:])
+    if entry.guessed:
+        guessed = np.frombuffer(entry.guessed, np.int8)
+        open_tiles = (guessed != UNCERTAIN) & (allowed.sum(axis=1) > 1)
+        allowed[open_tiles] = np.eye(len(PATTERNS), dtype=bool)[guessed[open_tiles]]
     return TileIndex(rows[:, 0].astype(np.intp), rows[:, 1].copy(), allowed)
 
 

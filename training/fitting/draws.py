@@ -60,12 +60,7 @@ class Draws(Dataset[Bags]):
     def __getitem__(self, number: int) -> Bags:
         rng = np.random.default_rng([self._seed or 0, number])
         if self._stage.learn == "tiles":
-            if self._seed is not None and self._stage.weak and rng.random() < self._stage.weak:
-                picks = self._pool.draw_weak(rng)
-            elif self._even:
-                picks = self._pool.draw(rng)
-            else:
-                picks = self._pool.nth(self._in_turn(number, len(self._pool)))
+            picks = self._pool.draw(rng) if self._even else self._pool.nth(self._in_turn(number, len(self._pool)))
             return self._bag(picks, None, rng)
         if rng.random() < self._composed or not self._slides:
             picks, score = self._pool.compose(rng)

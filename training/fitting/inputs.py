@@ -16,7 +16,7 @@ from napari_panda.tissue.tiles import assemble_sheet
 from training.cluster import Cluster
 from training.data.cache import Entry, digest
 from training.fitting.augment import augment, turn_each
-from training.recipe import Recipe, Stage
+from training.recipe import Recipe
 
 CHUNK = 64
 
@@ -52,23 +52,23 @@ class Features:
 
 
 def cache_features(
-    network: Network, entries: Sequence[Entry], recipe: Recipe, stage: Stage, cluster: Cluster
+    network: Network, entries: Sequence[Entry], recipe: Recipe, cluster: Cluster, views: int, as_patterns: bool
 ) -> dict[Path, Path]:
-    """Features, or pattern logits for an out-of-fold stage. Folds whose weights are the same share them."""
-    parts = [network.encoder, network.pattern_head] if stage.out_of_fold else [network.encoder]
+    """Features, or pattern logits. Folds whose weights are the same share them."""
+    parts = [network.encoder, network.pattern_head] if as_patterns else [network.encoder]
     weights = hashlib.sha256()
     for part in parts:
         for tensor in part.state_dict().values():
             weights.update(tensor.cpu().numpy().tobytes())
-    settings = network.spec.encoder, network.spec.preprocessing, recipe.augmentation, stage.views, recipe.seed
+    settings = network.spec.encoder, network.spec.preprocessing, recipe.augmentation, views, recipe.seed
     name = f"features-{digest(weights.hexdigest(), settings)}"
     files = {entry.path: entry.path.parent / name / f"{entry.path.stem}.npy" for entry in entries}
     missing = cluster.share([entry for entry in entries if not files[entry.path].exists()])
     network.eval().to(cluster.device)
     for entry in cluster.track(missing, "Caching features", len(missing)):
-        views = [_encode(network, entry, recipe, view, stage.out_of_fold, cluster) for view in range(stage.views)]
+        outputs = [_encode(network, entry, recipe, view, as_patterns, cluster) for view in range(views)]
         with replacing(files[entry.path]) as draft:
-            np.save(draft, np.stack(views))
+            np.save(draft, np.stack(outputs))
     network.cpu().train()
     cluster.gather([])
     return files

@@ -15,8 +15,6 @@ from training.recipe import Recipe
 Picks = list[tuple[Entry, NDArray[np.intp]]]
 COMPOSED_TILES = (16, 600)
 FEWEST_OF_A_PATTERN = 3
-UNCERTAIN = -1
-MOSTLY_UNCERTAIN = 0.8  # a slide with more such tiles has no mask worth the name
 
 
 def balanced(weights: NDArray, classes: Sequence[int], labs: Sequence[str], balance: float) -> NDArray[np.float64]:
@@ -42,7 +40,6 @@ class TilePool:
         wanted = [PATTERNS.index(pattern) for pattern in patterns]
         counted = [(entry, name, len(self._positions(entry, name))) for entry in entries for name in wanted]
         self._parts = [(entry, name) for entry, name, count in counted if count]
-        self._weak = [e for e in entries if patterns and np.mean(e.index().classes == UNCERTAIN) > MOSTLY_UNCERTAIN]
         self._counts = np.array([count for _, _, count in counted if count], int)
         self._ends = self._counts.cumsum()
         self._classes = np.array([name for _, name in self._parts], int)
@@ -68,13 +65,6 @@ class TilePool:
         part = int(self._ends.searchsorted(number, side="right"))
         entry, name = self._parts[part]
         return [(entry, self._positions(entry, name)[[number - self._ends[part]]])]
-
-    def draw_weak(self, rng: np.random.Generator) -> Picks:
-        """A tile that its slide's score limits to some classes, if there are such, and else one with a class."""
-        if not self._weak:
-            return self.draw(rng)
-        entry = self._weak[rng.integers(len(self._weak))]
-        return [(entry, rng.choice(self._positions(entry, UNCERTAIN), 1))]
 
     def draw(self, rng: np.random.Generator) -> Picks:
         entry, name = self._parts[rng.choice(len(self._parts), p=self._chances)]

@@ -20,7 +20,26 @@ slide_head:
 stages:
   tiles: {epochs: 10, draws: 8192, learning_rate: 2.0e-3}
   slides: null
-  head: {out_of_fold: true, composed: 0.75, epochs: 6, learning_rate: 3.0e-3}
+  head: null
+  guessed:  # the whole biopsies join in, with tile labels guessed from their scores
+    learn: tiles
+    self_label: true
+    epochs: 2
+    draws: 8192
+    batch: 64
+    learning_rate: 1.0e-3
+    weight_decay: 0.05
+  grade:  # on the other members' patterns, so that it learns how often a map is wrong
+    learn: slides
+    frozen: true
+    out_of_fold: true
+    views: 2
+    composed: 0.75
+    epochs: 6
+    draws: 4096
+    batch: 32
+    learning_rate: 3.0e-3
+    weight_decay: 0.05
 
 folds: {count: 4}
 flips: 1
