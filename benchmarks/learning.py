@@ -20,7 +20,7 @@ from napari_panda.synthetic import draw_biopsy, write_cohort
 from napari_panda.terminal import console
 
 HELD_OUT = "held-out"
-LEARNT, CHANCE = 0.8, 0.3
+LEARNT, CHANCE = 0.8, 0.5  # a network fitted to noise gives each class an arbitrary label, so chance scatters widely
 CONTROLLED = ("paper", "default", "gleason-cnn")
 SHEETS = ["encoder.name=efficientnet_b0", "tiling.tile_px=64", "tiling.sheet_side=5", "stages.slides.epochs=14"]
 SHEETS += ["stages.slides.accumulate=1", "stages.slides.learning_rate=1e-3"]
@@ -33,7 +33,8 @@ REDUCED = {
     "default": [*BAGS, "stages.slides.epochs=2"],
     "frozen": [*BAGS, "stages.tiles.epochs=10"],
     "gleason-cnn": [
-        "tiling.mpp=1",
+        "tiling.mpp=2",
+        "coarsest_mpp=2.2",
         "tiling.tile_px=64",
         "stages.tiles.epochs=25",
         "encoder.arguments.width=8",
@@ -60,7 +61,7 @@ def held_out_qwk(out: Path, recipe: str, labels: str) -> float:
     data, run = out / "data", out / f"{recipe}-{labels}"
     source = [data / f"slides-{labels}"]
     if recipe == "gleason-cnn":
-        source = [data / f"tiles-{labels}", "--mpp=1", f"--tiles={data / HELD_OUT}=1"]  # type: ignore[list-item]
+        source = [data / f"tiles-{labels}", "--mpp=2", f"--tiles={data / HELD_OUT}=2"]  # type: ignore[list-item]
     options = [f"--recipe={recipe}", "--folds=1", f"--test-lab={HELD_OUT}", f"--cache={out / 'cache'}", "--overwrite"]
     options += [f"--set={setting}" for setting in REDUCED[recipe]]
     command = [sys.executable, "-m", "training", "fit", "--out", run, "--data", *source, *options]
@@ -88,7 +89,7 @@ def write_tiles(data: Path) -> None:
     rng = np.random.default_rng(0)
     for seed in range(45):
         pattern = 3 + seed % 3
-        biopsy = draw_biopsy({pattern: 1.0}, seed=seed, length_mm=0.9, width_mm=0.35)
+        biopsy = draw_biopsy({pattern: 1.0}, seed=seed, length_mm=1.6, width_mm=0.7, mpp=2.0)
         for top, left in np.ndindex(*(np.array(biopsy.mask.shape) // 64)):
             window = np.s_[64 * top : 64 * top + 64, 64 * left : 64 * left + 64]
             if (biopsy.regions[window] == pattern).all():

@@ -68,7 +68,6 @@ class Stage(Strict):
     views: PositiveInt = 1  # cached copies of each slide; all but the first are augmented
     gradient_tiles: PositiveInt = 256  # of a batch's bags; the others only pass forward
     gradient_checkpointing: bool = False  # recompute activations, for less memory
-    self_label: bool = False  # first label the tiles of slides without masks, from the network so far and their score
     composed: Share = 0  # the share of bags that are composed from labelled tiles
     out_of_fold: bool = False  # read each slide's patterns from the member that never saw it
 
@@ -138,8 +137,6 @@ class Recipe(Strict):
             reads = self.slide_head.reads if self.slide_head and stage.learn == "slides" else None
             if stage.out_of_fold and not (stage.frozen and reads == ("patterns",)):
                 raise ValueError(f"out_of_fold in “{name}” needs a frozen slide stage whose head reads only patterns")
-            if stage.self_label and (name == next(iter(self.stages)) or not self.pattern_head):
-                raise ValueError(f"self_label in “{name}” needs a pattern head that an earlier stage has taught")
             batch_norm = self.slide_head and self.slide_head.hidden and self.slide_head.norm == "batch"
             if stage.batch == 1 and (stage.learn == "tiles" or batch_norm):
                 raise ValueError(f"the stage “{name}” needs a batch of 2 or more, for batch norm")

@@ -26,7 +26,6 @@ from training.data.slide_folder import grouped
 from training.data.sources import LabelledSlide
 from training.errors import TrainingError
 from training.fitting.sampling import TilePool, balanced
-from training.fitting.self_labels import guess_classes
 from training.recipe import load_recipe
 from training.tables import Label, read_groups, read_labels
 
@@ -175,10 +174,3 @@ def test_reviews_become_labels_and_undrawn_tissue_stays_unlabelled(slide_file, t
     assert set(entries["3"].index().classes) == {-1} and set(entries["3/4"].index().classes) == {2}
     assert len(entries["2"].index().tissue) < 0.8 * len(entries["3"].index().tissue)
     assert not [p for p in take_inventory(DataOptions(tmp_path / "data", reviewer="First"))[1] if p.image_id == "1"]
-
-
-def test_self_labels_follow_the_networks_ranking_within_the_score():
-    logits = np.array([[9, 0, 0, 0]] * 2 + [[-9, 5, 4 - rank, 0] for rank in range(8)], float)
-    may_be_benign = np.ones(10, bool)
-    assert guess_classes(logits, may_be_benign, "5+4").tolist() == [-1, -1, 2, 2, -1, -1, 3, 3, 3, 3]
-    assert guess_classes(logits, may_be_benign, "4+4").tolist() == [0, 0] + [2] * 8

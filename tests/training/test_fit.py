@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 import time
@@ -195,11 +194,8 @@ def test_reproduce_states_its_cost_and_prints_a_table_beside_the_papers(command,
 
 
 def test_the_bundled_recipe_runs_all_its_stages(command, cohort, cache, tmp_path):
-    data = shutil.copytree(cohort, tmp_path / "data")
-    for mask in sorted((data / "train_label_masks").iterdir())[:8]:
-        mask.unlink()
-    settings = [*TINY, "tiling.margin_px=4", *(f"stages.{name}.draws=64" for name in ("tiles", "guessed", "grade"))]
+    settings = [*TINY, "tiling.margin_px=4", *(f"stages.{name}.draws=64" for name in ("tiles", "grade"))]
     options = ["--recipe=bundled", "--epochs=1", "--folds=2", *(f"--set={setting}" for setting in settings)]
-    assert not command("fit", "--data", data, "--out", tmp_path / "run", "--cache", cache, *options)
-    assert len(list(tmp_path.glob("run/work/*/curves.csv"))) == 6
+    assert not command("fit", "--data", cohort, "--out", tmp_path / "run", "--cache", cache, *options)
+    assert len(list(tmp_path.glob("run/work/*/curves.csv"))) == 4
     assert metrics_of(tmp_path / "run")["n"] == 24

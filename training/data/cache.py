@@ -41,7 +41,6 @@ class TileIndex:
 class Entry:
     source: Source
     path: Path
-    guessed: bytes | None = None  # a class for each tile, as int8, for those that have no certain one
 
     def index(self) -> TileIndex:
         return _index(self)
@@ -94,10 +93,6 @@ def _index(entry: Entry) -> TileIndex:
         allowed = np.tile(np.equal(PATTERNS, entry.source.pattern), (len(rows), 1))
     else:
         allowed = allowed_patterns(entry.source.label, rows[:, 1], rows[:, 2:])
-    if entry.guessed:
-        guessed = np.frombuffer(entry.guessed, np.int8)
-        open_tiles = (guessed != UNCERTAIN) & (allowed.sum(axis=1) > 1)
-        allowed[open_tiles] = np.eye(len(PATTERNS), dtype=bool)[guessed[open_tiles]]
     return TileIndex(rows[:, 0].astype(np.intp), rows[:, 1].copy(), allowed)
 
 

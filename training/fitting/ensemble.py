@@ -12,7 +12,6 @@ from training.errors import TrainingError
 from training.fitting.draws import Draws
 from training.fitting.inputs import Features, Pixels, cache_features
 from training.fitting.learner import Learner
-from training.fitting.self_labels import lacks_tile_labels, self_labelled
 from training.fitting.stage import CURVES, WEIGHTS, run_stage
 from training.fitting.start import Start, load_matching
 from training.recipe import Recipe, Stage
@@ -91,17 +90,11 @@ class Ensemble:
                 files = shared or cache_features(network, entries, self.recipe, self.cluster, stage.views, False)
                 inputs = Features(files)
             seed = int(digest(self._seed(fit), name), 16) % 2**32
-            taught = self._self_labelled(network, fit.training) if stage.self_label else fit.training
-            training = Draws(taught, inputs, self.recipe, stage, seed)
+            training = Draws(fit.training, inputs, self.recipe, stage, seed)
             validation = Draws(fit.validation, inputs, self.recipe, stage, None)
             run_stage(Learner(network, self.recipe, stage), training, validation, folder, seed, self.cluster)
         fit.loads.append((folder / WEIGHTS, TILE_PARTS if stage.learn == "tiles" else ("",)))
         fit.curves[name] = folder / CURVES
-
-    def _self_labelled(self, network: Network, entries: list[Entry]) -> list[Entry]:
-        unlabelled = list(filter(lacks_tile_labels, entries))
-        files = cache_features(network, unlabelled, self.recipe, self.cluster, views=1, as_patterns=True)
-        return [self_labelled(entry, files[entry.path]) if entry.path in files else entry for entry in entries]
 
     def _out_of_fold_patterns(self, fits: list[FoldFit], entries: Sequence[Entry], stage: Stage) -> dict[Path, Path]:
         """Sources that no member held out are dealt to the members in turn."""

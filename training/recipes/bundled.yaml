@@ -21,14 +21,6 @@ stages:
   tiles: {epochs: 10, draws: 8192, learning_rate: 2.0e-3}
   slides: null
   head: null
-  guessed:  # the whole biopsies join in, with tile labels guessed from their scores
-    learn: tiles
-    self_label: true
-    epochs: 2
-    draws: 8192
-    batch: 64
-    learning_rate: 1.0e-3
-    weight_decay: 0.05
   grade:  # on the other members' patterns, so that it learns how often a map is wrong
     learn: slides
     frozen: true
@@ -46,3 +38,15 @@ flips: 1
 half_weights: true
 card:
   name: bundled
+  caveat: It learned from very few slides, so expect errors.
+  data: >-
+    Only 12 of the slides are whole biopsies; the others hold patches of one class. The images are PANDA tiles from
+    M. Damian's Prostate Gleason Dataset (CC BY-NC-SA 4.0), and Zurich tissue microarray tiles (Arvaniti et al.,
+    Scientific Reports 2018, CC0). The slide head also saw biopsies composed of labelled tiles. No tissue is synthetic.
+  weaknesses:
+    - Its design was chosen on the same slides that it is measured on, so the figures are optimistic.
+    - It calls benign tissue cancer too often, above all at a lab that it has not seen. Nearly all its benign tissue
+      comes from one lab, and in cross-validation it called both benign Radboud biopsies cancer.
+    - It seldom finds pattern 5, and so undergrades ISUP 5. Only six of its slides are ISUP 2, 3 or 5.
+    - It has not been taught inflammation, atrophy, HGPIN, treatment effect or other tumours as such.
+    - No whole slide from outside PANDA has been tested.
