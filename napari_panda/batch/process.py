@@ -5,6 +5,7 @@ application, and on Windows torch's libraries do not meet those that Qt has load
 """
 
 import itertools
+import os
 import pickle
 import subprocess
 import sys
@@ -103,7 +104,11 @@ class GradingProcess:
     def _start(self) -> None:
         command = [sys.executable, "-P", "-m", "napari_panda.batch.worker"]
         no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, creationflags=no_window)
+        # Threads that spin while they wait for each other crawl once the window wants a core too.
+        environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
+        self._child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, creationflags=no_window
+        )
         self._listener = threading.Thread(target=self._listen, args=(self._child,), daemon=True)
         self._listener.start()
 

@@ -26,7 +26,8 @@ class VerdictBar(QWidget):
         for finding, text in VERDICTS.items():
             self.choice.addItem(text, finding)
         self.choice.currentIndexChanged.connect(self._offer)
-        self.sign_button = QPushButton()
+        self.sign_button = QPushButton("Agree: benign")
+        self.sign_button.setFixedWidth(self.sign_button.sizeHint().width() + 12)  # so it stays under the pointer
         self.sign_button.clicked.connect(self._sign)
         self.comment = QLineEdit()
         self.comment.setPlaceholderText("Comment")
