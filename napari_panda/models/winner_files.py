@@ -2,6 +2,7 @@
 
 import hashlib
 import http.client
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,6 +52,8 @@ def download(fold: int, target: Path) -> Iterator[float]:
             while file.tell() < LARGEST_FILE and file.write(response.read(2**19)):
                 yield min(1, file.tell() / size)
     except (OSError, http.client.HTTPException) as error:
+        if isinstance(error, urllib.error.HTTPError):
+            error.close()  # it holds the connection
         advice = "Try again, or fetch the five files by hand and add their folder."
         raise ModelError(f"{address} could not be downloaded ({error}). {advice}") from error
 
