@@ -65,6 +65,8 @@ class Stage(Strict):
     weight_decay: Amount = 0
     schedule: Literal["cosine", "constant"] = "cosine"
     frozen: bool = False  # fit the heads alone, on cached features
+    fixed_layers: tuple[str, ...] = ()  # of the encoder, by name; they keep their weights
+    mixup: Share = 0  # the chance that a batch of tiles is blended in pairs
     views: PositiveInt = 1  # cached copies of each slide; all but the first are augmented
     gradient_tiles: PositiveInt = 256  # of a batch's bags; the others only pass forward
     gradient_checkpointing: bool = False  # recompute activations, for less memory
@@ -137,6 +139,8 @@ class Recipe(Strict):
             reads = self.slide_head.reads if self.slide_head and stage.learn == "slides" else None
             if stage.out_of_fold and not (stage.frozen and reads == ("patterns",)):
                 raise ValueError(f"out_of_fold in “{name}” needs a frozen slide stage whose head reads only patterns")
+            if stage.mixup and stage.learn != "tiles":
+                raise ValueError(f"mixup in “{name}” needs a stage that learns from tiles")
             batch_norm = self.slide_head and self.slide_head.hidden and self.slide_head.norm == "batch"
             if stage.batch == 1 and (stage.learn == "tiles" or batch_norm):
                 raise ValueError(f"the stage “{name}” needs a batch of 2 or more, for batch norm")

@@ -11,6 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.rnn import pad_sequence
 
 from napari_panda.models.network import Network
+from training.errors import TrainingError
 from training.fitting.draws import Bags
 from training.fitting.losses import label_loss, pattern_loss, presence_loss
 from training.recipe import Recipe, Stage
@@ -32,6 +33,11 @@ class Learner(lightning.LightningModule):
         learning = {"encoder": not stage.frozen, "pattern_head": self.learns_patterns}
         for name, part in network.named_children():
             part.requires_grad_(learning.get(name, stage.learn == "slides"))
+        for name in stage.fixed_layers:
+            try:
+                network.encoder.body.get_submodule(name).requires_grad_(False)
+            except AttributeError as error:
+                raise TrainingError(f"The encoder has no layer “{name}” to keep fixed.") from error
         if stage.gradient_checkpointing:
             network.encoder.body.set_grad_checkpointing()
 
@@ -42,6 +48,8 @@ class Learner(lightning.LightningModule):
                     module.eval()
 
     def training_step(self, bags: Bags) -> Tensor:
+        if self.stage.mixup and torch.rand(()) < self.stage.mixup:
+            return self._blended_step(bags)
         return self._step(bags, "train")
 
     def validation_step(self, bags: Bags) -> None:
@@ -62,6 +70,16 @@ class Learner(lightning.LightningModule):
         if self.stage.learn == "slides":
             loss = self.recipe.pattern_weight * loss + self._slide_loss(bags, features, sizes)
         self._log(f"{phase}_loss", loss, len(sizes))
+        return loss
+
+    def _blended_step(self, bags: Bags) -> Tensor:
+        """Mixup: each tile is blended with the next, and so are their losses."""
+        own = 1 - float(torch.rand(())) / 2
+        blend = own * bags.inputs + (1 - own) * bags.inputs.roll(1, 0)
+        patterns = self.network.pattern_logits(blend if self.stage.frozen else self.embed(blend))
+        first, second = (pattern_loss(patterns, bags.allowed.roll(by, 0), self.recipe.label_smoothing) for by in (0, 1))
+        loss = own * first + (1 - own) * second
+        self._log("train_loss", loss, len(blend))
         return loss
 
     def _slide_loss(self, bags: Bags, features: Tensor, sizes: list[int]) -> Tensor:
