@@ -15,7 +15,9 @@ contributions:
   readers:
     - command: napari-panda.read
       filename_patterns:
-        ["*.svs", "*.tif", "*.tiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.czi", "*.vms", "*.vmu", "*.svslide", "*.dcm"]
+        ["*.svs", "*.tif", "*.tiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.czi", "*.vms", "*.vmu", "*.svslide", "*.dcm",
+         "*.btf", "*.zarr"]
+      accepts_directories: true
   sample_data:
     - command: napari-panda.sample
       key: synthetic_biopsy

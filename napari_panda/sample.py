@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from napari_panda.slides.finding import slide_name
+
 
 def sample_path() -> Path:
     """The synthetic biopsy: inside the package in a wheel, beside it in a checkout."""
@@ -11,4 +13,4 @@ def sample_path() -> Path:
 
 
 def slide_title(path: Path) -> str:
-    return "Synthetic prostate biopsy" if path == sample_path() else path.stem
+    return "Synthetic prostate biopsy" if path == sample_path() else slide_name(path)

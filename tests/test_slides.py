@@ -115,7 +115,7 @@ def test_reading_goes_on_after_a_bad_tile(slide_file):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("text.svs", "damaged, or not a tiled"), ("a.mrxs", "Copy the whole folder")]
+    ("name", "cause"), [("text.svs", "damaged, or not a whole"), ("a.mrxs", "Copy the whole folder")]
 )
 def test_a_file_that_cannot_be_opened_is_named_with_the_cause(tmp_path, name, cause):
     (tmp_path / name).write_text("not a slide")

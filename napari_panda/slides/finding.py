@@ -1,20 +1,39 @@
 """Finding slide files, and naming them."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from os.path import abspath
 from pathlib import Path
 
-from napari_panda.slides.slide import SUFFIXES
+from napari_panda.slides import dicom, pictures
+from napari_panda.slides.formats import SUFFIXES, main_file
+from napari_panda.slides.ome_zarr import is_ome_zarr
 
 
-def find_slides(paths: Iterable[Path]) -> list[Path]:
-    """Folders are searched at every depth. Any other path is kept, so that opening it can say what is wrong."""
-    found = []
+def find_slides(paths: Iterable[Path], with_pictures: bool = False) -> list[Path]:
+    """Folders are searched at every depth. Any other path is kept, so that opening it can say what is wrong.
+
+    PNG and JPEG files beside slides are usually thumbnails, so they count only where asked for, or where there is
+    nothing else, and never under a slide's own name.
+    """
+    found: dict[str, Path] = {}
     for path in map(tidy_path, paths):
-        found += sorted(filter(_is_slide_file, path.rglob("*"))) if path.is_dir() else [path]
-    return list({path.resolve(): path for path in found}.values())
+        if not path.is_dir():
+            found.setdefault(os.path.realpath(main_file(path) if path.is_file() else path), path)
+            continue
+        within = sorted(_walk(path))
+        names = tuple(slide_name(slide) for slide in within if not _is_picture(slide))
+        for slide in within:
+            if not _is_picture(slide) or not names or (with_pictures and not _is_companion(slide, names)):
+                found.setdefault(os.path.realpath(slide), slide)
+    return list(found.values())
+
+
+def slide_name(path: Path) -> str:
+    """A file's stem. A DICOM folder has no suffix, though its name may hold dots."""
+    return path.stem if path.suffix.lower() in (*SUFFIXES, *pictures.SUFFIXES, ".zarr") else path.name
 
 
 def tidy_path(path: Path) -> Path:
@@ -30,14 +49,14 @@ def image_ids(paths: list[Path], taken: Mapping[Path, str] | None = None) -> lis
     taken = taken or {}
     namesakes = defaultdict(list)
     for path in dict.fromkeys([*taken, *paths]):
-        namesakes[path.stem.casefold()].append(path)
+        namesakes[slide_name(path).casefold()].append(path)
     used = {name.casefold() for name in taken.values()}
     ids = dict(taken)
     for path in (path for path in paths if path not in taken):
-        group = namesakes[path.stem.casefold()]
+        group = namesakes[slide_name(path).casefold()]
         depths = zip(*(other.parent.parts for other in group), strict=False)
         shared = len(list(takewhile(lambda names: len(set(names)) == 1, depths))) or 1  # at least the drive
-        name = path.stem if len(group) == 1 else "/".join(path.parts[shared:])
+        name = slide_name(path) if len(group) == 1 else "/".join(path.parts[shared:])
         while name.casefold() in used:
             name += "_"
         used.add(name.casefold())
@@ -45,5 +64,28 @@ def image_ids(paths: list[Path], taken: Mapping[Path, str] | None = None) -> lis
     return [ids[path] for path in paths]
 
 
-def _is_slide_file(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
+def _walk(top: Path) -> Iterator[Path]:
+    for name, folders, file_names in os.walk(top):
+        folder = Path(name)
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        if is_ome_zarr(folder) or folder.suffix.lower() == ".zarr":
+            folders.clear()
+            yield from [folder] * is_ome_zarr(folder)
+            continue
+        files = [folder / name for name in file_names if not name.startswith(".")]
+        slides = [path for path in files if path.suffix.lower() in SUFFIXES and path.suffix.lower() != dicom.SUFFIX]
+        yield from slides + list(filter(_is_picture, files))
+        if any(path.suffix.lower() == dicom.SUFFIX for path in files):
+            series = dicom.slide_series(dicom.dicom_files(folder))
+            yield from [folder] if len(series) == 1 and not slides else (levels[0] for levels in series)
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in pictures.SUFFIXES
+
+
+def _is_companion(picture: Path, names: tuple[str, ...]) -> bool:
+    """Such as A1.jpg or A1_label.png beside A1.svs."""
+    return picture.stem.startswith(names) and any(
+        picture.stem.startswith(name) and not picture.stem[len(name) :][:1].isalnum() for name in names
+    )

@@ -4,40 +4,52 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import openslide
 from PIL import Image
 
 from napari_panda.errors import SlideError
-from napari_panda.slides.source import Level, Rgb, exact_downsample
+from napari_panda.slides.colour import on_background
+from napari_panda.slides.jpeg_tiles import JpegTiles
+from napari_panda.slides.source import Level, Rgb, check_size, exact_downsample, square_spacing
+from napari_panda.slides.tiff import damaged
 
 MICRONS_PER_UNIT = {"centimeter": 10_000.0, "inch": 25_400.0}
-SQUARE_PIXEL_TOLERANCE = 0.03
 
 
 class OpenSlideSource:
     """Coordinates count from the corner of the scanned bounds, as QuPath's do."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, tiles: Mapping[tuple[int, int], JpegTiles] | None = None) -> None:
+        """`tiles` has a quicker way to the levels of those sizes."""
         self._path = path
-        self._handle = _open(path)
-        properties = self._handle.properties
-        full = self._handle.dimensions
+        handle = _open(path)
+        self._handle: openslide.OpenSlide | None = handle
+        properties = handle.properties
+        full = handle.dimensions
+        check_size(path, *full)
         self._origin = [int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy"]
         width = int(properties.get("openslide.bounds-width", full[0]))
         height = int(properties.get("openslide.bounds-height", full[1]))
         self._background = "#" + properties.get("openslide.background-color", "ffffff")
-        self._steps = self._handle.level_downsamples
+        self._steps = handle.level_downsamples
         self.mpp = stated_spacing(properties)
+        self._tiles = [(tiles or {}).get(size) for size in handle.level_dimensions]
         self.levels = []
-        for size in self._handle.level_dimensions:
+        for size, direct in zip(handle.level_dimensions, self._tiles, strict=True):
             factor = exact_downsample(full, size)
             bounded = [
                 min(side, math.ceil(extent / factor)) for side, extent in zip(size, (width, height), strict=True)
             ]
-            self.levels.append(Level(bounded[0], bounded[1], factor))
+            block = (direct.width, direct.height) if direct else Level.block
+            self.levels.append(Level(bounded[0], bounded[1], factor, block))
+        try:
+            self.profile = handle.color_profile and handle.color_profile.tobytes()
+        except OSError:  # a damaged profile
+            self.profile = None
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
+        if (direct := self._tiles[level]) and (pixels := direct.read(x, y, width, height)) is not None:
+            return pixels
         # OpenSlide divides the location by its own inexact factor, so that one is multiplied in.
         factor, step = self.levels[level].downsample, self._steps[level]
         left, top = (round((round(o / factor) + at) * step) for o, at in zip(self._origin, (x, y), strict=True))
@@ -45,26 +57,27 @@ class OpenSlideSource:
             region = self._read_region((left, top), level, (width, height))
         except openslide.OpenSlideError:
             try:  # the fault may have been another thread's, on the handle that both shared
-                region = _open(self._path).read_region((left, top), level, (width, height))
+                with _open(self._path) as handle:
+                    region = handle.read_region((left, top), level, (width, height))
             except openslide.OpenSlideError as error:
                 raise SlideError(f"Part of {self._path.name} cannot be read: {error}") from error
-        canvas = Image.new("RGB", region.size, self._background)
-        canvas.paste(region, mask=region)
-        return np.asarray(canvas)
+        return on_background(region, self._background)
 
     def _read_region(self, location: tuple[int, int], level: int, size: tuple[int, int]) -> Image.Image:
+        if (handle := self._handle) is None:
+            raise SlideError(f"{self._path.name} has been closed.")
         try:
-            return self._handle.read_region(location, level, size)
+            return handle.read_region(location, level, size)
         except openslide.OpenSlideError:
             self._handle = _open(self._path)  # after one error a handle fails for good
             raise
 
     def close(self) -> None:
-        self._handle.close()
+        self._handle = None  # OpenSlide closes it with its last reader, so a read on another thread ends safely
 
 
-def recognises(path: Path) -> bool:
-    return openslide.OpenSlide.detect_format(path) is not None
+def vendor_of(path: Path) -> str | None:
+    return openslide.OpenSlide.detect_format(path)
 
 
 def stated_spacing(properties: Mapping[str, str]) -> float | None:
@@ -78,7 +91,7 @@ def stated_spacing(properties: Mapping[str, str]) -> float | None:
             across, down = (unit / float(properties[f"tiff.{axis}Resolution"]) for axis in "XY")
     except (KeyError, ValueError, ZeroDivisionError):
         return None
-    return (across + down) / 2 if math.isclose(across, down, rel_tol=SQUARE_PIXEL_TOLERANCE) else None
+    return square_spacing(across, down)
 
 
 def _open(path: Path) -> openslide.OpenSlide:
@@ -88,7 +101,7 @@ def _open(path: Path) -> openslide.OpenSlide:
         if path.suffix.lower() == ".mrxs":
             cause = f"its data is incomplete. Copy the whole folder “{path.stem}” along with it"
         else:
-            cause = "it is damaged, or not a tiled whole-slide image in a known format"
+            cause = "it is damaged, or not a whole-slide image in a known format"
         raise SlideError(f"{path.name} cannot be opened: {cause}.") from error
     except openslide.OpenSlideError as error:
-        raise SlideError(f"{path.name} cannot be opened: it is damaged or incomplete ({error}).") from error
+        raise damaged(path, error) from error

@@ -7,19 +7,20 @@ import dask.array as da
 import numpy as np
 
 from napari_panda.errors import SlideError
-from napari_panda.slides.source import PixelSource, Rgb
+from napari_panda.slides.blocks import BlockReader
+from napari_panda.slides.source import Rgb
 
 CHUNK_SIDE = 512
 MOST_CHUNKS = 8192  # keeps the dask graph small
 UNREADABLE_GREY = 128
 
 
-def lazy_pyramid(source: PixelSource) -> list[da.Array]:
+def lazy_pyramid(source: BlockReader) -> list[da.Array]:
     """One array a level. Nothing is read until it is shown; a chunk that cannot be read is grey."""
     return [_lazy_level(source, index) for index in range(len(source.levels))]
 
 
-def _lazy_level(source: PixelSource, index: int) -> da.Array:
+def _lazy_level(source: BlockReader, index: int) -> da.Array:
     level = source.levels[index]
     side = CHUNK_SIDE * math.ceil(math.sqrt(level.width * level.height / MOST_CHUNKS) / CHUNK_SIDE)
 

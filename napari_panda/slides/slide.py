@@ -1,6 +1,5 @@
 """The one slide interface. Positions are in µm from the slide's top left corner."""
 
-import hashlib
 import math
 import os
 from functools import cached_property
@@ -10,20 +9,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from PIL import Image
 
-from napari_panda.errors import RefusedError, SlideError, UnknownSpacingError
-from napari_panda.slides.coarsened import CoarsenedSource
-from napari_panda.slides.openslide_source import OpenSlideSource, recognises
+from napari_panda.errors import RefusedError, UnknownSpacingError
+from napari_panda.slides.blocks import BlockReader
+from napari_panda.slides.fingerprint import fingerprint
+from napari_panda.slides.formats import open_source
 from napari_panda.slides.source import WHITE, Rgb
 
 if TYPE_CHECKING:
     import dask.array as da
 
-SUFFIXES = (".svs", ".tif", ".tiff", ".ndpi", ".mrxs", ".scn", ".bif", ".czi", ".vms", ".vmu", ".svslide", ".dcm")
-SHARED_SUFFIXES = (".tif", ".tiff", ".czi", ".dcm")
 MPP_RANGE = (0.05, 16.0)
 LEVEL_TOLERANCE = 1.05  # a level this much coarser than asked for still serves
-FINGERPRINT_SAMPLES = 64
-WHOLLY_HASHED_BYTES = 8 * 2**20
 
 
 class Slide:
@@ -32,15 +28,12 @@ class Slide:
     def __init__(self, path: Path, mpp: float | None = None) -> None:
         if mpp is not None:
             check_spacing(mpp)
-        if not path.is_file():
-            raise SlideError(f"{path} is a folder, not a slide." if path.is_dir() else f"{path} does not exist.")
-        if not os.access(path, os.R_OK):
-            raise SlideError(f"{path.name} cannot be opened: you lack permission to read it.")
         self.path = path.absolute()
-        self._source = CoarsenedSource(OpenSlideSource(self.path))
+        source = open_source(self.path)
+        self._source = BlockReader(source)
         self.levels = self._source.levels
         self.mpp_override = mpp
-        self.stated_mpp = self._source.mpp if _plausible(self._source.mpp) else None
+        self.stated_mpp = source.mpp if _plausible(source.mpp) else None
         self.mpp = mpp or self.stated_mpp
 
     @cached_property
@@ -67,13 +60,7 @@ class Slide:
     @cached_property
     def fingerprint(self) -> str:
         """Identifies the slide by sampled content, whatever its name."""
-        size = self.path.stat().st_size
-        digest = hashlib.sha256(repr((size, self.levels[0].width, self.levels[0].height)).encode())
-        with self.path.open("rb") as file:
-            for sample in range(FINGERPRINT_SAMPLES):
-                file.seek(size * sample // FINGERPRINT_SAMPLES)
-                digest.update(file.read(size // FINGERPRINT_SAMPLES + 1 if size <= WHOLLY_HASHED_BYTES else 2**14))
-        return digest.hexdigest()[:24]
+        return fingerprint(self.path, self.levels[0].width, self.levels[0].height)
 
     def read(self, x: float, y: float, width: int, height: int, mpp: float) -> Rgb:
         """`width` × `height` pixels of `mpp` µm, from the corner (`x`, `y`) in µm. Beyond the slide all is white."""
@@ -95,6 +82,8 @@ class Slide:
     def _read_padded(self, index: int, x: int, y: int, width: int, height: int) -> Rgb:
         level = self.levels[index]
         left, top, right, bottom = max(x, 0), max(y, 0), min(x + width, level.width), min(y + height, level.height)
+        if (right - left, bottom - top) == (width, height):
+            return self._source.read(index, x, y, width, height)
         pixels = np.full((height, width, 3), WHITE, np.uint8)
         if left < right and top < bottom:
             inside = self._source.read(index, left, top, right - left, bottom - top)
@@ -133,14 +122,8 @@ class Slide:
 
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
-    """Open a whole-slide image. `mpp`, in µm per pixel, overrides the file's own spacing."""
+    """Open a slide's file, or its DICOM or OME-Zarr folder. `mpp`, in µm per pixel, overrides the file's own spacing."""
     return Slide(Path(path).expanduser(), mpp)
-
-
-def is_whole_slide(path: Path) -> bool:
-    """For suffixes that other images share, the content decides. A damaged slide counts, so its error is shown."""
-    suffix = path.suffix.lower()
-    return suffix in SUFFIXES and (suffix not in SHARED_SUFFIXES or recognises(path))
 
 
 def resample(pixels: Rgb, width: int, height: int, box: tuple[float, float, float, float] | None = None) -> Rgb:

@@ -1,13 +1,21 @@
 """What a file format must provide to become a Slide."""
 
+import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_panda.errors import RefusedError
+
 Rgb = NDArray[np.uint8]
 WHITE = 255
+LONGEST_SIDE = 1_000_000
+MOST_PIXELS = 200 * 10**9
+MOST_PIXELS_AT_ONCE = 400 * 10**6  # of an image that can only be decoded whole
+SQUARE_PIXEL_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True)
@@ -15,11 +23,13 @@ class Level:
     width: int
     height: int
     downsample: float  # full-resolution pixels per pixel of this level
+    block: tuple[int, int] = (512, 512)  # the width and height that are cheapest to read
 
 
 class PixelSource(Protocol):
     levels: list[Level]  # finest first
     mpp: float | None  # as the file states it, plausible or not
+    profile: bytes | None  # ICC
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
         """Read a box inside a level, in that level's pixels. Raises SlideError, and stays usable."""
@@ -30,8 +40,22 @@ class PixelSource(Protocol):
 def exact_downsample(full: tuple[int, int], size: tuple[int, int]) -> float:
     """Level sizes are rounded, so their ratio (16.003) only approaches the factor that made them (16)."""
     ratio = max(full) / max(size)
-    whole = round(ratio)
+    whole = max(round(ratio), 1)
     for factor in (2 ** round(np.log2(ratio)), whole):
         if all(abs(long / factor - short) <= 1 for long, short in zip(full, size, strict=True)):
             return float(factor)
     return ratio
+
+
+def square_spacing(across: float, down: float) -> float | None:
+    return (across + down) / 2 if math.isclose(across, down, rel_tol=SQUARE_PIXEL_TOLERANCE) else None
+
+
+def check_size(path: Path, width: int, height: int, at_once: bool = False) -> None:
+    limit = MOST_PIXELS_AT_ONCE if at_once else MOST_PIXELS
+    if min(width, height) < 1 or max(width, height) > LONGEST_SIDE or width * height > limit:
+        advice = "Save it as a tiled TIFF" if at_once else "Its header is probably damaged"
+        raise RefusedError(
+            f"{path.name} claims a size of {width:,} × {height:,} pixels{' in one piece' * at_once}. "
+            f"The limit is {limit:,} pixels, and {LONGEST_SIDE:,} a side. {advice}."
+        )

@@ -7,7 +7,7 @@ from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QWidget
 
 from napari_panda.slides.finding import find_slides
-from napari_panda.slides.slide import is_whole_slide
+from napari_panda.slides.formats import is_whole_slide
 
 
 class Drops(QObject):
@@ -23,9 +23,7 @@ class Drops(QObject):
         if not isinstance(event, QDropEvent) or event.type() != QEvent.Type.Drop or not (content := event.mimeData()):
             return False
         paths = [Path(url.toLocalFile()) for url in content.urls() if url.isLocalFile()]
-        if not paths or not all(
-            path.suffix != ".zarr" and any(map(is_whole_slide, find_slides([path]))) for path in paths
-        ):
+        if not paths or not all(any(map(is_whole_slide, find_slides([path]))) for path in paths):
             return False
         event.accept()
         self.dropped.emit(paths)

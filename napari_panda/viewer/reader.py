@@ -7,7 +7,8 @@ from typing import Any
 import napari
 
 from napari_panda.sample import sample_path, slide_title
-from napari_panda.slides.slide import Slide, is_whole_slide, open_slide
+from napari_panda.slides.formats import is_whole_slide
+from napari_panda.slides.slide import Slide, open_slide
 
 SLIDE_KEY = "napari_panda.slide"
 LayerData = tuple[Any, dict[str, Any], str]
@@ -36,6 +37,7 @@ def slide_layer(slide: Slide) -> LayerData:
         "rgb": True,
         "multiscale": multiscale,
         "contrast_limits": (0, 255),
+        "cache": False,  # the slide has its own, which is bounded
         "interpolation2d": "linear",
         "metadata": {SLIDE_KEY: slide},
     }

@@ -7,7 +7,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QFileDialog, QLabel, QMenu, QPushButton, QWidget
 
 from napari_panda.errors import PandaError
-from napari_panda.slides.slide import SUFFIXES
+from napari_panda.slides import pictures
+from napari_panda.slides.formats import SUFFIXES
 from napari_panda.viewer.session import Session
 from napari_panda.viewer.style import label, link, row, stack
 
@@ -70,7 +71,7 @@ class SlideBar(QWidget):
         return str(self._slides.current.slide.path.parent) if self._slides.current else ""
 
     def _browse_slides(self) -> None:
-        patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in SUFFIXES)
+        patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in SUFFIXES + pictures.SUFFIXES)
         if names := QFileDialog.getOpenFileNames(self, "Open slides", self._start, f"Slides ({patterns})")[0]:
             self.chosen.emit([Path(name) for name in names])
 

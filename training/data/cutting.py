@@ -12,6 +12,7 @@ from zarr.codecs import BloscCodec
 
 from napari_panda.errors import PandaError, RefusedError
 from napari_panda.files import replacing
+from napari_panda.slides.colour import on_background, to_srgb
 from napari_panda.slides.slide import open_slide
 from napari_panda.slides.source import Rgb
 from napari_panda.tissue.mask import Area, TissueMask, find_tissue
@@ -134,7 +135,7 @@ def _cut_images(source: TileSet, tiling: Tiling, coarsest_mpp: float, writer: _W
     for path in source.paths:
         try:
             with Image.open(path) as image:
-                pixels = np.asarray(image.convert("RGB"))
+                pixels = to_srgb(image.info.get("icc_profile"))(on_background(image))
         except (OSError, Image.DecompressionBombError):
             writer.faults.append((f"{path} is not a readable image", "kept without it"))
             continue

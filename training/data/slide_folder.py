@@ -9,7 +9,7 @@ from pathlib import Path
 from scipy.cluster.hierarchy import DisjointSet
 
 from napari_panda.errors import PandaError, UnknownSpacingError
-from napari_panda.slides.finding import find_slides, tidy_path
+from napari_panda.slides.finding import find_slides, slide_name, tidy_path
 from napari_panda.slides.slide import open_slide
 from training.data.sources import LabelledSlide, Source
 from training.errors import TrainingError
@@ -37,12 +37,13 @@ def match_slides(
     """Each label's slide, opened once to check it. `mpp` serves the slides that state no spacing."""
     if not folder.is_dir():
         raise TrainingError(f"{folder} is not a folder.")
-    files = find_slides([folder])
+    files = find_slides([folder], with_pictures=mpp is not None)
     masks = {path.stem[: -len(MASK_ENDING)].casefold(): path for path in files if _is_mask(path)}
     by_name = defaultdict(list)
     for path in files:
         relative = path.relative_to(tidy_path(folder))
-        for name in {path.stem, path.name, relative.as_posix(), relative.with_suffix("").as_posix()}:
+        stems = {slide_name(path), slide_name(path).removesuffix(".ome")}
+        for name in {path.name, relative.as_posix(), *stems, *((relative.parent / stem).as_posix() for stem in stems)}:
             by_name[name.casefold()].append(path)
 
     def check(label: Label) -> LabelledSlide | Problem:
