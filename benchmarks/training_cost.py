@@ -37,7 +37,7 @@ def main(slides: list[Path], recipe: str = "default", setting: list[str] = typer
         entries = [Entry(LabelledSlide(Label("", 0), p, None, None, "", ""), Path(cache) / p.name) for p in slides]
         started = time.process_time()
         for entry in entries:
-            cut(entry.source, chosen.tiling, chosen.shifts, chosen.coarsest_mpp, entry.path)
+            cut((entry.source, entry.path), chosen.tiling, chosen.shifts, chosen.coarsest_mpp)
         seconds = (time.process_time() - started) / len(slides)
         size = sum(path.stat().st_size for path in Path(cache).rglob("*")) / len(slides)
         tiles = sum(len(entry.index().tissue) for entry in entries) / len(slides)

@@ -12,7 +12,7 @@ from napari_panda.synthetic import draw_biopsy, write_slide
 
 # Before napari is imported: neither its settings nor ours may touch the user's own.
 HOME = tempfile.TemporaryDirectory()
-for variable in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "NAPARI_PANDA_HOME"):
+for variable in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "NAPARI_PANDA_HOME", "NAPARI_PANDA_CACHE"):
     os.environ[variable] = HOME.name
 os.environ["NAPARI_CONFIG"] = str(Path(HOME.name) / "napari.yaml")
 os.environ["HF_HUB_OFFLINE"] = "1"

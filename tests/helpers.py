@@ -10,8 +10,8 @@ from napari_panda.models.member import save_network
 from napari_panda.models.network import Network
 from napari_panda.models.spec import ModelSpec, NetworkSpec
 from napari_panda.tissue.cores import find_cores
+from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import find_tissue
 from napari_panda.tissue.outline import tissue_pieces
 
 PINK = (225, 150, 195)

@@ -10,7 +10,7 @@ from napari_panda.grading.measurement import TissueMap
 from napari_panda.grading.spots import SPOT_UM, suspicious_spots
 from napari_panda.synthetic import draw_biopsy
 from napari_panda.tissue.cores import find_cores, merge_cores, split_core, suggest_specimen
-from napari_panda.tissue.mask import find_tissue
+from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.outline import tissue_pieces
 from tests.helpers import BAG, SHEET, always, painted_result, strips, write_model
 

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_panda as panda
+from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import Area, find_tissue
+from napari_panda.tissue.mask import Area
 from napari_panda.tissue.tiles import Tiling, assemble_sheet, cover_image, plan_tiles, read_tiles
 from tests.helpers import PINK, glass
 

@@ -1,6 +1,7 @@
 """The commands of `python -m training`. Each imports what it needs, so that help and table work start quickly."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -57,6 +58,9 @@ def fit(
     devices: Devices = 1,
     nodes: Nodes = 1,
     workers: Workers = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Cut the tiles on a dask cluster that sees the same files.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a different run's model in OUT.")] = False,
 ) -> None:
     """Train an ensemble. To resume an interrupted run, give the same command again."""
@@ -66,7 +70,8 @@ def fit(
     options = _data_options(data, labels, groups, mpp, tiles, reviewer)
     from training.run import Run
 
-    Run(chosen, options, out, _launch(device, devices, nodes, workers), cache, test_lab, overwrite).fit()
+    cluster = replace(_launch(device, devices, nodes, workers), scheduler=scheduler)
+    Run(chosen, options, out, cluster, cache, test_lab, overwrite).fit()
 
 
 @app.command()

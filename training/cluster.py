@@ -23,6 +23,7 @@ class Cluster:
     rank: int = 0
     device: str = "cpu"
     workers: int | None = None  # that load data, for each device
+    scheduler: str | None = None  # of a dask cluster that cuts the tiles
 
     @classmethod
     def launch(cls, device: str = "auto", devices: int = 1, nodes: int = 1, workers: int | None = None) -> "Cluster":

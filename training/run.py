@@ -24,6 +24,7 @@ from training.data.inventory import DataOptions, take_inventory
 from training.data.sources import LabelledSlide
 from training.errors import TrainingError
 from training.fitting.ensemble import Ensemble, FoldFit
+from training.fitting.familiar import fit_familiarity
 from training.fitting.start import Start
 from training.model_folder import figures_of, validation_line
 from training.predictions import grade_slides, score_labelled_tiles, to_predictions
@@ -131,8 +132,10 @@ class Run:
         folder = ensemble.work / f"fold-{fit.fold + 1}-model"
 
         def write() -> None:
+            network = ensemble.network(fit)
+            familiarity = fit_familiarity(network, self.recipe, fit.training, fit.validation, self.cluster.device)
             with replacing(ensemble.work / "member.safetensors") as draft:
-                save_network(ensemble.network(fit), draft, self.recipe.half_weights)
+                save_network(network, draft, self.recipe.half_weights, familiarity)
                 write_model(folder, self._spec(1, fit.training), [draft])
 
         self.cluster.first(write)

@@ -22,7 +22,7 @@ from napari_panda.batch.outcome import NoGrade
 from napari_panda.grading.result import Grading, Progress
 from napari_panda.slides.slide import Slide
 
-CRASHED = "Grading stopped unexpectedly. The slide may be damaged, or the computer short of memory. Try again."
+CRASHED = "The work stopped unexpectedly. The slide may be damaged, or the computer short of memory. Try again."
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,18 @@ class Installed:
 
 
 @dataclass(frozen=True)
+class Call:
+    number: int
+    function: Callable[[Any], object]
+    argument: object
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: Any
+
+
+@dataclass(frozen=True)
 class Cancel:
     number: int
 
@@ -56,14 +68,16 @@ class Devices:
     names: tuple[str, ...]
 
 
-Reply = Progress | Grading | NoGrade | Devices | Installed
+Order = Request | Install | Call
+Reply = Progress | Grading | NoGrade | Devices | Installed | Returned
 
 
 class GradingProcess:
     """Requests are served in turn. `on_reply` gets each reply with its request's number, on another thread."""
 
-    def __init__(self, on_reply: Callable[[int, Reply], None]) -> None:
-        self._on_reply = on_reply
+    def __init__(self, on_reply: Callable[[int, Reply], None], threads: int | None = None) -> None:
+        self._on_reply, self._threads = on_reply, threads
+        self._closed = False
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
@@ -79,6 +93,9 @@ class GradingProcess:
     def install(self, source: str) -> int:
         return self._request(Install(next(self._numbers), source), answered=True)
 
+    def call(self, function: Callable[[Any], object], argument: object) -> int:
+        return self._request(Call(next(self._numbers), function, argument), answered=True)
+
     def cancel(self, number: int) -> None:
         with self._lock:
             self._pending.discard(number)
@@ -86,15 +103,16 @@ class GradingProcess:
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             self._pending.clear()
             if self._child:
                 self._child.kill()
         if self._listener:
             self._listener.join()
 
-    def _request(self, request: Request | Install, answered: bool) -> int:
+    def _request(self, request: Order, answered: bool) -> int:
         with self._lock:
-            if self._child is None:
+            if self._child is None and not self._closed:
                 self._start()
             if answered:
                 self._pending.add(request.number)
@@ -106,13 +124,14 @@ class GradingProcess:
         no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)
         # Threads that spin while they wait for each other crawl once the window wants a core too.
         environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
+        environment |= {f"{name}_NUM_THREADS": str(self._threads) for name in ("OMP", "MKL") if self._threads}
         self._child = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, creationflags=no_window
         )
         self._listener = threading.Thread(target=self._listen, args=(self._child,), daemon=True)
         self._listener.start()
 
-    def _send(self, message: Request | Install | Cancel) -> None:
+    def _send(self, message: Order | Cancel) -> None:
         if self._child and self._child.stdin:
             with suppress(OSError):  # a dead child is noticed by the listener
                 pickle.dump(message, self._child.stdin)
@@ -122,7 +141,7 @@ class GradingProcess:
         assert child.stdout
         with suppress(OSError), child:
             for number, reply in read_messages(child.stdout):
-                if isinstance(reply, Grading | NoGrade | Installed):
+                if isinstance(reply, Grading | NoGrade | Installed | Returned):
                     self._pending.discard(number)
                 self._on_reply(number, reply)
             with self._lock:

@@ -3,12 +3,11 @@
 from contextlib import closing
 from pathlib import Path
 
-from rich.progress import track
+from rich.progress import MofNCompleteColumn, Progress
 
-from napari_panda.batch.cohort import TABLE, Options, grade_cohort
+from napari_panda.batch.cohort import TABLE, Cohort
+from napari_panda.batch.job import Options
 from napari_panda.export import wording
-from napari_panda.grading.pipeline import grade
-from napari_panda.models.model import load_model
 from napari_panda.sample import sample_path
 from napari_panda.slides.slide import open_slide
 from napari_panda.terminal import console
@@ -16,24 +15,27 @@ from napari_panda.terminal import console
 BAR_WIDTH = 40
 
 
-def grade_and_print(paths: list[Path], out: Path, model_name: str | None, device: str, options: Options) -> bool:
+def grade_and_print(paths: list[Path], out: Path, options: Options, scheduler: str | None) -> bool:
     """Whether every slide was graded."""
-    model = load_model(model_name, device)
-    console.print(f"Model “{model.name}” on {model.device}: {model.spec.validation}")
-    graded = 0
-    with closing(grade_cohort(paths, model, out, options)) as outcomes:
-        for row, result in track(outcomes, "Grading", len(paths), console=console, transient=True):
-            if result and (answer := result.answer):
-                graded += 1
-                summary = f"{wording.headline(answer)}, cancer {wording.percent(answer.cancer_probability)}."
-                console.print(f"{row['image_id']}:", summary, *wording.cautions(answer), *result.notes)
-            else:
-                console.print(f"{row['image_id']}: {row['status']}. {row['message']}")
-    console.print(f"Graded {graded} of {len(paths)}. The table is {out / TABLE}. {wording.RESEARCH_USE}.")
-    return graded == len(paths)
+    cohort = Cohort(paths, out, options)
+    console.print(f"Model “{cohort.spec.name}”: {cohort.spec.validation}")
+    if done := len(paths) - len(cohort.waiting):
+        console.print(f"Up to date from an earlier run: {done} of {len(paths)}.")
+    bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
+    try:
+        with bar, closing(cohort.grade(scheduler)) as lines:
+            for line in bar.track(lines, len(cohort.waiting), description="Grading"):
+                console.print(line)
+    except KeyboardInterrupt:
+        console.print("Stopped. The same command goes on from here.")
+        raise
+    console.print(f"Graded {cohort.graded} of {len(paths)}. The table is {out / TABLE}. {wording.RESEARCH_USE}.")
+    return cohort.graded == len(paths)
 
 
 def print_sample() -> None:
+    from napari_panda.grading.pipeline import grade
+
     with open_slide(sample_path()) as slide:
         result = grade(slide)
     assert result.answer

@@ -56,25 +56,21 @@ def grade(
         Literal["biopsy", "other"] | None,
         Option(help="Only a needle biopsy gets a slide grade.", show_default="from the tissue's shape"),
     ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the work over a dask cluster that sees the same files.")
+    ] = None,
 ) -> None:
-    """Grade slides without the viewer. The exit code is 0 only if every one was graded."""
+    """Grade slides without the viewer. The same command resumes. The exit code is 0 only if every one was graded."""
+    from napari_panda.batch.job import Options
+    from napari_panda.cli.grading import grade_and_print
+    from napari_panda.slides.finding import find_slides
     from napari_panda.slides.slide import check_spacing
 
-    slides = _slides_in(paths)
     if mpp is not None:
         check_spacing(mpp)
-    from napari_panda.batch.cohort import Options
-    from napari_panda.cli.grading import grade_and_print
-
-    raise typer.Exit(0 if grade_and_print(slides, out, model, device, Options(mpp, specimen, report)) else 1)
-
-
-def _slides_in(paths: list[Path]) -> list[Path]:
-    from napari_panda.slides.finding import find_slides
-
-    if slides := find_slides(paths):
-        return slides
-    raise PandaError(f"No slides were found in {', '.join(map(str, paths))}.")
+    if not (slides := find_slides(paths, with_pictures=mpp is not None)):
+        raise PandaError(f"No slides were found in {', '.join(map(str, paths))}.")
+    raise typer.Exit(0 if grade_and_print(slides, out, Options(model, device, mpp, specimen, report), scheduler) else 1)
 
 
 def main() -> None:

@@ -63,7 +63,7 @@ class Heatmap:
         grid = Grid(grid.x, grid.y, grid.cell_um / parts, grid.rows * parts, grid.columns * parts)
         image = image.repeat(parts, axis=0).repeat(parts, axis=1)
         image[mask.tissue_share(grid) == 0, 3] = 0
-        for finding, outline in corrections if self.discrete else ():
+        for finding, outline in corrections if self is HEATMAPS[0] else ():
             if finding != "perineural":
                 image[covered_cells(outline, grid), 3] = 0
         return image, grid
@@ -73,6 +73,10 @@ def _ramp(low: float, high: float) -> dict[float, Colour]:
     return {0: CLEAR} | dict(zip(np.linspace(low, high, len(RAMP)).tolist(), RAMP, strict=True))
 
 
+def _unfamiliar(tiles: TileScores) -> NDArray | None:
+    return None if tiles.novelty is None else tiles.novelty > 1
+
+
 HEATMAPS = (
     Heatmap(
         "Gleason pattern", lambda tiles: tiles.pattern, dict(PATTERN_COLOURS.items()), ("Benign", "3", "4", "5"), True
@@ -80,6 +84,7 @@ HEATMAPS = (
     Heatmap("Cancer probability", lambda tiles: tiles.cancer, _ramp(0.2, 1), ("0%", "50%", "100%")),
     Heatmap("Expected grade", lambda tiles: tiles.expected_grade, _ramp(0.3, 5), tuple("012345")),
     Heatmap("Uncertainty", lambda tiles: tiles.uncertainty, _ramp(0.3, 1), ("Sure", "Unsure")),
+    Heatmap("Unfamiliar tissue", _unfamiliar, {0: CLEAR, 1: NAVY}, ("Like the training data", "Unlike it"), True),
 )
 
 

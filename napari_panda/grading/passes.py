@@ -1,7 +1,7 @@
 """Running the members that share a tiling over one slide."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -68,7 +68,8 @@ class Pass:
                 self._features.setdefault(member, []).append(embedded[member][torch.tensor(readable)])
             patterns = _mean([member.patterns(embedded[member]) for member in self.mappers])
             grades = _mean([member.tile_grades(embedded[member]) for member in self.graders])
-            yield batch.stop / len(self.plan.cells), self._record(batch, readable, patterns, grades)
+            novelty = _mean([member.novelty(embedded[member]) for member in self.graders])
+            yield batch.stop / len(self.plan.cells), self._record(batch, readable, patterns, grades, novelty)
         self._require_tiles(slide)
         self._judge_bag()
 
@@ -89,7 +90,7 @@ class Pass:
                 self.opinions[-1].append(member.opinion(whole, np.ones(1, np.float32)))
                 grades.append(member.tile_grades(cells[: len(tiles)]))
                 yield sum(map(len, self.opinions)) / steps, None
-            yield sum(map(len, self.opinions)) / steps, self._record(batch, readable, None, _mean(grades))
+            yield sum(map(len, self.opinions)) / steps, self._record(batch, readable, None, _mean(grades), None)
         self._require_tiles(slide)
         self.first_opinion_mm2 = float(self.scores[0].area_mm2.sum())
 
@@ -97,10 +98,8 @@ class Pass:
         for index, (tiles, readable) in enumerate(read_tiles(slide, self.plan, size)):
             yield slice(index * size, index * size + len(tiles)), tiles, readable
 
-    def _record(
-        self, batch: slice, readable: NDArray[np.bool_], patterns: Probabilities | None, grades: Probabilities | None
-    ) -> TileScores:
-        scores = TileScores(self.plan.grid, self.plan.cells[batch], self.plan.tissue[batch], patterns, grades)
+    def _record(self, batch: slice, readable: NDArray[np.bool_], *columns: Probabilities | None) -> TileScores:
+        scores = TileScores(self.plan.grid, self.plan.cells[batch], self.plan.tissue[batch], *columns)
         self.scores.append(scores[readable & (scores.tissue > 0)])
         return self.scores[-1]
 
@@ -109,5 +108,6 @@ class Pass:
             raise SlideError(f"{slide.path.name} is damaged: its tissue cannot be read. Copy or scan it again.")
 
 
-def _mean(values: list[Probabilities]) -> Probabilities | None:
-    return np.mean(values, axis=0) if values else None
+def _mean(values: Sequence[Probabilities | None]) -> Probabilities | None:
+    given = [value for value in values if value is not None]
+    return np.mean(given, axis=0) if given else None

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,23 @@ from numpy.typing import NDArray
 
 from napari_panda.errors import ModelError, RefusedError
 from napari_panda.grading.decision import decide
+from napari_panda.grading.notes import notes_on
 from napari_panda.grading.passes import Pass
 from napari_panda.grading.result import Answer, Grading, Progress, Provenance
 from napari_panda.grading.tile_scores import TileScores, joined, overlaid
 from napari_panda.models.catalogue import BUNDLED
 from napari_panda.models.member import Member
-from napari_panda.models.model import Model, by_tiling, load_model
+from napari_panda.models.model import Model, by_tiling, kept_model, load_model
 from napari_panda.slides.slide import Slide
 from napari_panda.tissue.cores import Core, Specimen, find_cores, nearest_core, suggest_specimen
+from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.grid import Cells, Grid
-from napari_panda.tissue.mask import Area, TissueMask, find_tissue
+from napari_panda.tissue.mask import SPOILT, Area, TissueMask
 from napari_panda.tissue.outline import restricted, tissue_pieces
 from napari_panda.tissue.tiles import plan_tiles
 
 MOST_LOST_TISSUE = 0.25
-NOTABLE_INK_MM2 = 0.05
+MOST_SPOILT_IF_BENIGN = 0.05
 
 
 def grade(slide: Slide, model: Model | None = None, **options: Any) -> Grading:
@@ -81,6 +83,7 @@ def grade_steps(
     for number in range(len(core_answers), len(cores)):
         yield Progress("Grading each core", 1.0)
         core_answers.append(_core_answer(slide, model, passes, own_tiles, partial(_in_core, cores, number)))
+    provenance = _provenance(slide, model, pattern_model)
     yield Grading(
         opinion=opinion,
         specimen=specimen,
@@ -88,8 +91,8 @@ def grade_steps(
         cores=tuple(cores),
         core_answers=tuple(core_answers),
         mask=mask,
-        notes=tuple(_notes(slide, model, pattern_model, mask, opinion.tissue_seen if opinion else 1, lost_mm2)),
-        provenance=_provenance(slide, model, pattern_model),
+        notes=tuple(notes_on(provenance, mask, tiles, opinion.tissue_seen if opinion else 1, lost_mm2)),
+        provenance=provenance,
     )
 
 
@@ -124,6 +127,12 @@ def _provenance(slide: Slide, model: Model, pattern_model: Model | None) -> Prov
 
 
 def _refuse_if_too_damaged(slide: Slide, opinion: Answer | None, lost_mm2: float, mask: TissueMask) -> None:
+    spoilt = mask.mm2(*SPOILT) / mask.mm2(Area.TISSUE, *SPOILT)
+    if opinion and opinion.isup == 0 and spoilt > MOST_SPOILT_IF_BENIGN:
+        raise RefusedError(
+            f"{spoilt:.0%} of the tissue on {slide.path.name} is out of focus or folded. The rest looks benign, "
+            "but a slide cannot be called benign on a part of it. Scan it again."
+        )
     if lost_mm2 > MOST_LOST_TISSUE * (mask.mm2(Area.TISSUE) + mask.mm2(Area.UNREADABLE)):
         verdict = "That is too much to grade the rest."
     elif lost_mm2 > 0 and opinion and opinion.isup == 0:
@@ -133,33 +142,13 @@ def _refuse_if_too_damaged(slide: Slide, opinion: Answer | None, lost_mm2: float
     raise RefusedError(f"{lost_mm2:.2f} mm² of {slide.path.name} cannot be read. {verdict} Copy or scan it again.")
 
 
-def _notes(
-    slide: Slide, model: Model, pattern_model: Model | None, mask: TissueMask, seen: float, lost_mm2: float
-) -> Iterator[str]:
-    if slide.fingerprint in model.spec.data.fingerprints:
-        yield "The model was trained on this slide, so the result flatters it."
-    if lost_mm2 > 0:
-        yield f"{lost_mm2:.2f} mm² could not be read and was left out."
-    if seen < 0.995:
-        yield f"The grade rests on {seen:.0%} of the tissue."
-    if (ink_mm2 := mask.mm2(Area.INK)) >= NOTABLE_INK_MM2:
-        yield f"{ink_mm2:.2f} mm² of ink was not counted as tissue."
-    if pattern_model and pattern_model is not model:
-        yield f"The pattern map is from the model “{pattern_model.name}”."
-
-
 def _mappers(slide: Slide, model: Model, borrow: bool) -> tuple[Model | None, list[Member]]:
     """The members that draw the pattern map, and their model."""
     if not any(member.spec.network.slide_head for member in model.members):
         return model, model.members  # in a region that the user drew, it need not know benign
     if own := [member for member in model.members if member.spec.network.maps_cancer]:
         return model, own
-    bundled = _bundled_model(str(model.device)) if borrow else None
+    bundled = kept_model(BUNDLED, str(model.device)) if borrow else None
     if bundled is None or slide.known_mpp > bundled.spec.coarsest_mpp:
         return None, []
     return bundled, bundled.members
-
-
-@cache
-def _bundled_model(device: str) -> Model:
-    return load_model(BUNDLED, device)

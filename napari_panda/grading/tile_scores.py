@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from napari_panda.models import distributions
 from napari_panda.models.distributions import PATTERNS, Probabilities
 from napari_panda.tissue.grid import Cells, Grid
+
+SCORES = ("patterns", "grades", "novelty")
 
 
 @dataclass(frozen=True)
@@ -18,13 +21,18 @@ class TileScores:
     tissue: NDArray[np.float32]  # each tile's share of tissue
     patterns: Probabilities | None  # (n, 4): benign, 3, 4, 5
     grades: Probabilities | None  # (n, 6): the slide head on each tile alone; approximate
+    novelty: Probabilities | None = None  # (n,): above 1, a tile is unlike the model's training data
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def __getitem__(self, chosen: NDArray | slice) -> "TileScores":
-        patterns, grades = (None if part is None else part[chosen] for part in (self.patterns, self.grades))
-        return TileScores(self.grid, self.cells[chosen], self.tissue[chosen], patterns, grades)
+        return replace(self, **{name: part[chosen] for name, part in self.columns.items()})
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The arrays with one row a tile, as far as the model gives them."""
+        return {name: part for name in ("cells", "tissue", *SCORES) if (part := getattr(self, name)) is not None}
 
     @property
     def bounds(self) -> NDArray[np.float64]:
@@ -62,6 +70,11 @@ class TileScores:
         return None if pattern is None else [float(self.area_mm2[pattern == name].sum()) for name in PATTERNS[1:]]
 
     @property
+    def unfamiliar_share(self) -> float:
+        """Of the tissue."""
+        return 0.0 if self.novelty is None else float(self.tissue[self.novelty > 1].sum() / self.tissue.sum())
+
+    @property
     def _classes(self) -> Probabilities:
         classes = self.grades if self.patterns is None else self.patterns
         assert classes is not None
@@ -70,8 +83,7 @@ class TileScores:
 
 def joined(parts: Sequence[TileScores]) -> TileScores:
     """Batches of one grid, as one."""
-    columns = [[getattr(part, name) for part in parts] for name in ("cells", "tissue", "patterns", "grades")]
-    return TileScores(parts[0].grid, *(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+    return replace(parts[0], **{name: np.concatenate([getattr(p, name) for p in parts]) for name in parts[0].columns})
 
 
 def overlaid(maps: Sequence[TileScores]) -> TileScores:
@@ -80,7 +92,7 @@ def overlaid(maps: Sequence[TileScores]) -> TileScores:
     centres = first.grid.centres(first.cells)
     aligned = [first, *(other[other.grid.nearest(other.cells, centres)] for other in others)]
     means = {}
-    for name in ("patterns", "grades"):
+    for name in SCORES:
         values = [getattr(scores, name) for scores in aligned if getattr(scores, name) is not None]
         means[name] = np.mean(values, axis=0) if values else None
     return replace(first, **means)  # type: ignore[arg-type]

@@ -11,13 +11,16 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from napari_panda.errors import ModelError
+from napari_panda.models.compiled import cached_embedder, converted_embedder
 from napari_panda.models.distributions import PATTERNS, Probabilities, difference_cumulative, unsmooth
+from napari_panda.models.embedding import Embedder, TorchEmbedder, lacks_memory, out_of_memory
+from napari_panda.models.familiarity import PREFIX, Familiarity
 from napari_panda.models.network import Network
-from napari_panda.models.spec import MemberSpec
+from napari_panda.models.spec import MemberSpec, file_digest
 from napari_panda.slides.source import Rgb
 
 # Axes to flip, and whether to transpose first. The first 1, 2, 4 or 8 are used.
-VIEWS = [(axes, transposed) for transposed in (False, True) for axes in ((), (-2, -1), (-1,), (-2,))]
+VIEWS = [(axes, transposed) for transposed in (False, True) for axes in ((), (1, 2), (2,), (1,))]
 TILE_AS_BIOPSY = 32.0  # a tile's own grade is that of a biopsy of so many tiles like it
 
 
@@ -31,29 +34,38 @@ class Opinion:
 
 
 class Member:
-    def __init__(self, spec: MemberSpec, network: Network, device: torch.device) -> None:
-        self.spec = spec
-        self.device = device
-        self.network = network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(self, folder: Path, spec: MemberSpec, device: torch.device, fast: bool = True) -> None:
+        """Without `fast` it runs in plain 32-bit PyTorch."""
+        self.spec, self.device = spec, device
+        path = folder / spec.weights
+        digest, tensors = file_digest(path), _read_tensors(path)
+        compiling = fast and device.type == "cpu"
+        cached = cached_embedder(spec.network, digest) if compiling else None
+        self.network, self._familiarity = _assemble(path, spec, tensors, device, cached.width if cached else None)
+        self._embedder: Embedder = (
+            cached
+            or (converted_embedder(self.network, digest) if compiling else None)
+            or TorchEmbedder(self.network, device, half=fast and device.type == "cuda")
+        )
 
-    @torch.inference_mode()
     def embed(self, tiles: Rgb) -> Tensor:
         """(tiles, width)."""
-        images = self._tensor(tiles)
-        views = [self.network.embed(_view(images, *view)) for view in VIEWS[: self.spec.flips]]
+        views = [self._embedder(_view(tiles, *view))[:, 0] for view in VIEWS[: self.spec.flips]]
         return torch.stack(views).mean(dim=0)
 
-    @torch.inference_mode()
     def embed_sheet(self, sheet: Rgb) -> tuple[Tensor, Tensor]:
         """The whole sheet's features (1, width), and those of each tile's cell (tiles, width)."""
-        image, encoder = self._tensor(sheet[None]), self.network.encoder
-        whole, cells = [], []
-        for axes, transposed in VIEWS[: self.spec.flips]:
-            features = encoder.feature_map(self.network.prepare(_view(image, axes, transposed))).flip(axes)
-            features = _view(features, (), transposed)
-            whole.append(encoder.pool(features).flatten(1))
-            cells.append(encoder.pool(features, self.spec.network.tiling.sheet_side)[0].flatten(1).T)
-        return torch.stack(whole).mean(dim=0), torch.stack(cells).mean(dim=0)
+        side = self.spec.network.tiling.sheet_side
+        cells, views = np.arange(side**2).reshape(1, side, side), []
+        for view in VIEWS[: self.spec.flips]:
+            order = [0, *(1 + _view(cells, *view).ravel().argsort()).tolist()]
+            views.append(self._embedder(_view(sheet[None], *view))[0, order])
+        features = torch.stack(views).mean(dim=0)
+        return features[:1], features[1:]
+
+    def novelty(self, features: Tensor) -> Probabilities | None:
+        """None for a member that does not record what it learned from."""
+        return _numbers(self._familiarity.novelty(features)) if self._familiarity else None
 
     @torch.inference_mode()
     def patterns(self, features: Tensor) -> Probabilities:
@@ -82,33 +94,42 @@ class Member:
         primary = np.add.reduceat(labels[:, 1], PATTERNS, axis=-1) if head.primary else None
         return Opinion(labels[:, 0], primary, None)
 
-    def _tensor(self, images: Rgb) -> Tensor:
-        return torch.tensor(images, device=self.device).permute(0, 3, 1, 2)
 
-
-def load_network(folder: Path, spec: MemberSpec) -> Network:
-    path = folder / spec.weights
-    if not path.is_file():
-        raise ModelError(f"The model in {folder} is incomplete: {spec.weights} is missing.")
+def _read_tensors(path: Path) -> dict[str, Tensor]:
     try:
-        network = Network(spec.network)
-        network.load_state_dict(load_file(path))
+        return load_file(path)
     except (SafetensorError, OSError) as error:
         raise ModelError(f"{path} is damaged ({error}). Copy or fetch the model again.") from error
+
+
+def _assemble(
+    path: Path, spec: MemberSpec, tensors: dict[str, Tensor], device: torch.device, width: int | None
+) -> tuple[Network, Familiarity | None]:
+    """Given the `width` of an encoder that runs elsewhere, only the heads are built."""
+    familiar = {name.removeprefix(PREFIX): tensors.pop(name) for name in list(tensors) if name.startswith(PREFIX)}
+    try:
+        network = Network(spec.network, width)
+        network.load_state_dict({n: t for n, t in tensors.items() if not (width and n.startswith("encoder."))})
+        network.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network, Familiarity(**{n: t.to(device) for n, t in familiar.items()}) if familiar else None
     except (RuntimeError, TypeError, ValueError, LookupError, AssertionError) as error:
+        if isinstance(error, RuntimeError) and lacks_memory(error):
+            raise out_of_memory(device) from error
         cause = str(error).strip().splitlines()[-1].strip()[:200] if str(error) else type(error).__name__
         raise ModelError(f"{path} does not fit the network that model.json describes: {cause}") from error
-    return network
 
 
-def save_network(network: Network, path: Path, half: bool = False) -> None:
+def save_network(network: Network, path: Path, half: bool = False, familiarity: Familiarity | None = None) -> None:
     """`half` stores the large tensors in 16 bits."""
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
-    save_file({name: tensor.half() if half and tensor.ndim > 1 else tensor for name, tensor in tensors.items()}, path)
+    tensors = {
+        name: tensor.half() if half and tensor.ndim > 1 else tensor for name, tensor in network.state_dict().items()
+    }
+    tensors |= {PREFIX + name: tensor for name, tensor in vars(familiarity).items()} if familiarity else {}
+    save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, path)
 
 
-def _view(images: Tensor, axes: tuple[int, ...], transposed: bool) -> Tensor:
-    return (images.transpose(-2, -1) if transposed else images).flip(axes)
+def _view(images: NDArray, axes: tuple[int, ...], transposed: bool) -> NDArray:
+    return np.ascontiguousarray(np.flip(images.swapaxes(1, 2) if transposed else images, axes))
 
 
 def _numbers(output: Tensor) -> Probabilities:

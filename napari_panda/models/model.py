@@ -1,7 +1,7 @@
 """A loaded model: an ensemble and what is known about it."""
 
-import hashlib
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +12,25 @@ from napari_panda.models.allocator import keep_freed_memory
 from napari_panda.models.catalogue import ModelSource, locate_model
 from napari_panda.models.devices import choose_device
 from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated
-from napari_panda.models.member import Member, load_network
-from napari_panda.models.spec import SPEC_FILE, read_spec
+from napari_panda.models.member import Member
+from napari_panda.models.spec import model_version, read_spec
 from napari_panda.slides.slide import check_spacing
 from napari_panda.slides.source import Rgb
 from napari_panda.tissue.tiles import Tiling, cover_image
 
-TILE_BATCH = 32
+TILE_BATCH = 64
 
 
 class Model:
-    def __init__(self, folder: Path, device: str | None = None) -> None:
+    def __init__(self, folder: Path, device: str | None = None, fast: bool = True) -> None:
         self.folder = folder
         self.spec = read_spec(folder)
         self.name = self.spec.name
         self.device = choose_device(device)
         if self.device.type == "cpu":
             keep_freed_memory()
-        self.members = [Member(member, load_network(folder, member), self.device) for member in self.spec.members]
-        digest = hashlib.sha256()
-        for name in (SPEC_FILE, *(member.weights for member in self.spec.members)):
-            with (folder / name).open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        self.version = digest.hexdigest()[:12]
+        self.members = [Member(folder, member, self.device, fast) for member in self.spec.members]
+        self.version = model_version(folder)
 
     def calibrate(self, distribution: Probabilities) -> Probabilities:
         return calibrated(distribution, self.spec.calibration.temperature, self.spec.calibration.bias)
@@ -70,9 +66,23 @@ class Model:
         return f"Model({self.name!r}, {len(self.members)} members, on {self.device})"
 
 
-def load_model(source: ModelSource = None, device: str | None = None) -> Model:
-    """Load a model by name, folder or "hf-hub:owner/name". With no device, CUDA or MPS is used where present."""
-    return Model(locate_model(source), device)
+def load_model(source: ModelSource = None, device: str | None = None, fast: bool = True) -> Model:
+    """Load a model by name, folder or "hf-hub:owner/name". With no device, CUDA or MPS is used where present.
+
+    `fast=False` runs it in plain 32-bit PyTorch.
+    """
+    return Model(locate_model(source), device, fast)
+
+
+def kept_model(source: ModelSource, device: str | None) -> Model:
+    """One of the last two that were asked for, unless its files have changed since."""
+    folder = locate_model(source)
+    return _kept(folder, str(choose_device(device)), model_version(folder))
+
+
+@lru_cache(maxsize=2)
+def _kept(folder: Path, device: str, version: str) -> Model:
+    return Model(folder, device)
 
 
 def by_tiling(members: Iterable[Member]) -> dict[Tiling, list[Member]]:

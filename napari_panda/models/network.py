@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from napari_panda.models.distributions import PATTERNS
-from napari_panda.models.encoders import Encoder
 from napari_panda.models.spec import NetworkSpec, SlideHeadSpec
 
 ATTENTION_WIDTH = 256
@@ -18,14 +17,18 @@ class Network(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, spec: NetworkSpec) -> None:
+    def __init__(self, spec: NetworkSpec, width: int | None = None) -> None:
+        """Given the `width` of features from elsewhere, it has no encoder."""
         super().__init__()
         self.spec = spec
         for name in ("mean", "std"):
             values = torch.tensor(getattr(spec.preprocessing, name)).view(3, 1, 1)
             self.register_buffer(name, values, persistent=False)
-        self.encoder = Encoder(spec.encoder, spec.tiling.tile_px)
-        width = self.encoder.width
+        if width is None:
+            from napari_panda.models.encoders import Encoder  # timm takes a second to import
+
+            self.encoder = Encoder(spec.encoder, spec.tiling.tile_px)
+            width = self.encoder.width
         if spec.pattern_head:
             self.pattern_head = nn.Linear(width, len(spec.pattern_head.classes))
         if head := spec.slide_head:

@@ -1,6 +1,8 @@
 """The contents of model.json."""
 
+import hashlib
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -129,6 +131,25 @@ def read_spec(folder: Path) -> ModelSpec:
         raise ModelError(f"{path} is not a valid model: {describe(error)}.") from error
     except (OSError, ValueError) as error:
         raise ModelError(f"{path} is damaged: {error}.") from error
+
+
+def model_version(folder: Path) -> str:
+    """A hash of the model's files."""
+    digests = [file_digest(folder / name) for name in (SPEC_FILE, *(m.weights for m in read_spec(folder).members))]
+    return hashlib.sha256("".join(digests).encode()).hexdigest()[:12]
+
+
+def file_digest(path: Path) -> str:
+    if not path.is_file():
+        raise ModelError(f"The model in {path.parent} is incomplete: {path.name} is missing.")
+    facts = path.stat()
+    return _digest(path, (facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+
+
+@lru_cache(maxsize=256)
+def _digest(path: Path, state: object) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def describe(error: ValidationError) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -9,13 +10,15 @@ from typing import Any
 import numpy as np
 import shapely
 from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
 from pydantic import TypeAdapter
 
 from napari_panda.grading.result import Answer, Grading, Provenance
-from napari_panda.grading.tile_scores import TileScores
+from napari_panda.grading.tile_scores import SCORES, TileScores
+from napari_panda.slides.source import MOST_PIXELS_AT_ONCE
 from napari_panda.tissue.cores import Core, Specimen
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import TissueMask
+from napari_panda.tissue.mask import Area, TissueMask
 
 RECORD_VERSION = 1
 _Plain = TypeAdapter(tuple[Answer | None, Specimen, tuple[Answer | None, ...], tuple[str, ...], Provenance, Grid, Grid])
@@ -23,8 +26,8 @@ _Plain = TypeAdapter(tuple[Answer | None, Specimen, tuple[Answer | None, ...], t
 
 def to_record(result: Grading) -> dict[str, Any]:
     tiles, mask = result.tiles, io.BytesIO()
-    Image.fromarray(result.mask.areas).save(mask, "PNG")
-    columns = {"tissue": tiles.tissue, "patterns": tiles.patterns, "grades": tiles.grades}
+    Image.fromarray(result.mask.areas).save(mask, "PNG", compress_level=2)
+    columns = {name: getattr(tiles, name) for name in ("tissue", *SCORES)}
     return {
         "napari_panda": version("napari-panda"),
         "provenance": asdict(result.provenance),
@@ -50,16 +53,20 @@ def from_record(record: dict[str, Any]) -> Grading:
             (*plain, record["provenance"], tiles["grid"], mask["grid"])
         )
         cells = np.array(tiles["cells"], np.intp).reshape(-1, 2)
-        patterns, grades = (
-            None if tiles[name] is None else np.array(tiles[name], float).reshape(len(cells), width)
-            for name, width in (("patterns", 4), ("grades", 6))
+        columns = (
+            None if tiles[name] is None else np.array(tiles[name], float).reshape(len(cells), *width)
+            for name, width in zip(SCORES, ([4], [6], []), strict=True)
         )
-        scores = TileScores(
-            tile_grid, cells, np.array(tiles["tissue"], np.float32).reshape(len(cells)), patterns, grades
-        )
-        areas = np.array(Image.open(io.BytesIO(base64.b64decode(mask["png"])), formats=["PNG"])).reshape(
-            mask_grid.shape
-        )
+        scores = TileScores(tile_grid, cells, np.array(tiles["tissue"], np.float32).reshape(len(cells)), *columns)
+        picture = PngImageFile(io.BytesIO(base64.b64decode(mask["png"])))
+        if picture.size != mask_grid.shape[::-1] or math.prod(picture.size) > MOST_PIXELS_AT_ONCE:
+            raise ValueError("the mask's size is wrong")
+        areas = np.array(picture, np.uint8).reshape(mask_grid.shape)
+        covered = np.divide(tile_grid.size_um, np.add(mask_grid.size_um, 3 * tile_grid.cell_um))
+        if not (len(cells) and mask_grid.cell_um > 1 and tile_grid.cell_um > 1 and covered.max() <= 1):
+            raise ValueError("the tiles do not fit the mask")
+        if areas.max() > max(Area) or not (areas == Area.TISSUE).any():
+            raise ValueError("the mask's values are wrong")
         np.ravel_multi_index(tuple(cells.T), tile_grid.shape)  # raises for a cell outside the grid
         found = tuple(Core(shapely.from_wkt(core["outline"])) for core in cores)
     except (KeyError, TypeError, OSError, SyntaxError, shapely.errors.ShapelyError) as error:

@@ -42,7 +42,10 @@ class BlockReader:
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
         across, down = self.levels[level].block
-        rows, columns = range(y // down, (y + height - 1) // down + 1), range(x // across, (x + width - 1) // across + 1)
+        rows, columns = (
+            range(y // down, (y + height - 1) // down + 1),
+            range(x // across, (x + width - 1) // across + 1),
+        )
         places = list(product(rows, columns))
         pixels = np.empty((height, width, 3), np.uint8)
 
@@ -88,5 +91,7 @@ class BlockReader:
 
     def _halved(self, finer: int, x: int, y: int, width: int, height: int) -> Rgb:
         size = self.levels[finer]
-        pixels = self.read(finer, 2 * x, 2 * y, min(2 * width, size.width - 2 * x), min(2 * height, size.height - 2 * y))
+        pixels = self.read(
+            finer, 2 * x, 2 * y, min(2 * width, size.width - 2 * x), min(2 * height, size.height - 2 * y)
+        )
         return np.asarray(Image.fromarray(pixels).reduce(2))

@@ -13,6 +13,7 @@ from napari_panda.slides.jpeg_tiles import JpegTiles
 from napari_panda.slides.source import Level, Rgb, check_size, exact_downsample, square_spacing
 from napari_panda.slides.tiff import damaged
 
+BLOCK_SIDES = range(128, 2049)  # tiles of other sizes, such as NDPI's strips, are read in squares
 MICRONS_PER_UNIT = {"centimeter": 10_000.0, "inch": 25_400.0}
 
 
@@ -35,12 +36,13 @@ class OpenSlideSource:
         self.mpp = stated_spacing(properties)
         self._tiles = [(tiles or {}).get(size) for size in handle.level_dimensions]
         self.levels = []
-        for size, direct in zip(handle.level_dimensions, self._tiles, strict=True):
+        for number, size in enumerate(handle.level_dimensions):
             factor = exact_downsample(full, size)
             bounded = [
                 min(side, math.ceil(extent / factor)) for side, extent in zip(size, (width, height), strict=True)
             ]
-            block = (direct.width, direct.height) if direct else Level.block
+            across, down = (int(properties.get(f"openslide.level[{number}].tile-{s}", 0)) for s in ("width", "height"))
+            block = (across, down) if across in BLOCK_SIDES and down in BLOCK_SIDES else Level.block
             self.levels.append(Level(bounded[0], bounded[1], factor, block))
         try:
             self.profile = handle.color_profile and handle.color_profile.tobytes()

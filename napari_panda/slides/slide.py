@@ -122,7 +122,7 @@ class Slide:
 
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
-    """Open a slide's file, or its DICOM or OME-Zarr folder. `mpp`, in µm per pixel, overrides the file's own spacing."""
+    """Open a slide's file, or its DICOM or OME-Zarr folder. `mpp`, in µm per pixel, overrides its own spacing."""
     return Slide(Path(path).expanduser(), mpp)
 
 

@@ -1,7 +1,7 @@
 """A square grid laid over a slide."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 Cells = NDArray[np.intp]  # (n, 2): row, column
+SHARE_BLOCK_PX = 512
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,24 @@ class Grid:
         """For each (x, y), the position in `cells` of the cell under it, or else of the nearest."""
         return KDTree(self.centres(cells)).query(points)[1]
 
-    def share_of(self, marked: NDArray[np.bool_], pixel_um: float) -> NDArray[np.float32]:
-        """The share of each cell that is marked in a finer image of the whole slide."""
-        share: NDArray = marked
-        for axis, (start, count) in enumerate([(self.y, self.rows), (self.x, self.columns)]):
-            edges = np.rint((start + np.arange(count + 1) * self.cell_um) / pixel_um).astype(int)
-            totals = np.insert(share.cumsum(axis, np.float32), 0, 0, axis).take(edges, axis, mode="clip")
-            share = np.diff(totals, axis=axis) / np.expand_dims(np.diff(edges).clip(1), 1 - axis)
-        return share.clip(0, 1).astype(np.float32)
+    def share_of(self, image: NDArray, pixel_um: float, values: Sequence[int] = (1,)) -> NDArray[np.float32]:
+        """The share of each cell that has one of `values` in a finer image of the whole slide."""
+        shares = np.zeros(self.shape, np.float32)
+        down, across = (
+            np.rint((start + np.arange(count + 1) * self.cell_um) / pixel_um).astype(int)
+            for start, count in ((self.y, self.rows), (self.x, self.columns))
+        )
+        for rows, columns in self.blocks(math.ceil(SHARE_BLOCK_PX * pixel_um / self.cell_um)):
+            edges = down[rows.start : rows.stop + 1], across[columns.start : columns.stop + 1]
+            part = image[tuple(slice(*along[[0, -1]].clip(0)) for along in edges)]
+            if 0 in values or part.any():
+                share = np.logical_or.reduce([part == int(value) for value in values])
+                for axis, along in enumerate(edges):
+                    totals = np.insert(share.cumsum(axis, np.float32), 0, 0, axis)
+                    sums = np.diff(totals.take(along - max(along[0], 0), axis, mode="clip"), axis=axis)
+                    share = sums / np.expand_dims(np.diff(along).clip(1), 1 - axis)
+                shares[rows, columns] = share.clip(0, 1)
+        return shares
 
     def blocks(self, side: int) -> Iterator[tuple[slice, slice]]:
         """The grid in square parts of at most `side` cells."""

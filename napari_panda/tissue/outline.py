@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.mask import SPOILT, Area, TissueMask
 
 OUTLINE_UM = 24.0
 CLOSED_GAP_UM = 72.0  # tears and open glands narrower than twice this do not split a piece
@@ -14,12 +14,18 @@ CLOSED_GAP_UM = 72.0  # tears and open glands narrower than twice this do not sp
 
 def tissue_pieces(mask: TissueMask) -> list[shapely.Polygon]:
     """Each piece of tissue without its holes, from top to bottom."""
-    grid = Grid.covering(mask.grid.size_um, OUTLINE_UM)
-    share = mask.tissue_share(grid)
+    rows, columns = (np.flatnonzero(mask.areas.any(axis=axis))[[0, -1]] * mask.grid.cell_um for axis in (1, 0))
     margin = round(CLOSED_GAP_UM / OUTLINE_UM)
-    solid = np.pad(share >= min(0.4, share.max()), margin + 1)
-    solid = ndimage.binary_fill_holes(ndimage.binary_closing(solid, iterations=margin))
-    pieces = shapely.get_parts(cells_outline(solid[margin + 1 : -margin - 1, margin + 1 : -margin - 1], grid))
+    x, y = ((ends[0] // OUTLINE_UM - margin - 1) * OUTLINE_UM for ends in (columns, rows))
+    far = [ends[1] + (margin + 2) * OUTLINE_UM for ends in (columns, rows)]
+    grid = Grid.covering((far[0], far[1]), OUTLINE_UM, x, y)
+    share = mask.share_of(grid, Area.TISSUE, *SPOILT)
+    closed = ndimage.binary_closing(share >= min(0.4, share.max()), iterations=margin)
+    background, _ = ndimage.label(~closed)
+    labels, _ = ndimage.label(background != background[0, 0])
+    # A fold or a blur does not shorten its piece, but a piece with nothing to judge is none.
+    judged = np.unique(labels[mask.tissue_share(grid) > 0])
+    pieces = shapely.get_parts(cells_outline(np.isin(labels, judged[judged > 0]), grid))
     return sorted(shapely.simplify(pieces, OUTLINE_UM), key=lambda piece: piece.bounds[1::-1])
 
 

@@ -14,7 +14,7 @@ from napari_panda.errors import SlideError
 from napari_panda.slides.slide import Slide, resample
 from napari_panda.slides.source import WHITE, Rgb
 from napari_panda.tissue.grid import Cells, Grid
-from napari_panda.tissue.mask import TissueMask
+from napari_panda.tissue.mask import Area, TissueMask
 
 
 class Tiling(BaseModel):
@@ -52,6 +52,7 @@ class TilePlan:
     mpp: float
     cells: Cells  # row by row for a bag; darkest first for sheets
     tissue: NDArray[np.float32]  # each tile's share of tissue
+    inked: TissueMask | None = None  # whose ink is painted white, so that no network sees it
 
 
 def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.0) -> TilePlan:
@@ -68,10 +69,14 @@ def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.
     chosen = tissue >= min(tiling.min_tissue, tissue.max())
     cells = np.argwhere(chosen)
     if tiling.layout == "sheet":
-        candidates = np.argwhere(chosen | (not mask.partial))
-        ranked = candidates[np.argsort(_tile_sums(slide, grid, tiling.tile_px, candidates), kind="stable")]
-        cells = ranked[(np.arange(len(ranked)) < tiling.sheet_side**2) | chosen[ranked[:, 0], ranked[:, 1]]]
-    return TilePlan(grid, tiling.tile_px, mpp, cells, tissue[cells[:, 0], cells[:, 1]])
+        count = tiling.sheet_side**2
+        if not mask.partial:  # a coarse look rules out most of the glass
+            cells = _darkest_first(slide, grid, math.ceil(grid.cell_um / mask.grid.cell_um), np.argwhere(tissue >= 0))
+            cells = cells[(np.arange(len(cells)) < 2 * count) | chosen[tuple(cells.T)]]
+        cells = _darkest_first(slide, grid, tiling.tile_px, np.unique(cells, axis=0))
+        cells = cells[(np.arange(len(cells)) < count) | chosen[tuple(cells.T)]]
+    inked = mask if tiling.layout == "bag" and mask.mm2(Area.INK) else None
+    return TilePlan(grid, tiling.tile_px, mpp, cells, tissue[tuple(cells.T)], inked)
 
 
 def read_tiles(slide: Slide, plan: TilePlan, batch: int) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
@@ -79,7 +84,10 @@ def read_tiles(slide: Slide, plan: TilePlan, batch: int) -> Iterator[tuple[Rgb, 
     corners = plan.grid.centres(plan.cells) - plan.tile_px * plan.mpp / 2
 
     def read(start: int) -> tuple[Rgb, NDArray[np.bool_]]:
-        return _read_batch(slide, corners[start : start + batch], plan.tile_px, plan.mpp)
+        tiles, readable = _read_batch(slide, corners[start : start + batch], plan.tile_px, plan.mpp)
+        for tile, corner in zip(tiles, corners[start:], strict=False) if plan.inked else ():
+            _hide_ink(tile, corner, plan)
+        return tiles, readable
 
     with ThreadPoolExecutor(1) as reader:
         ahead = reader.submit(read, 0)
@@ -122,8 +130,17 @@ def _read_batch(slide: Slide, corners: NDArray[np.float64], px: int, mpp: float)
     return tiles, readable
 
 
-def _tile_sums(slide: Slide, grid: Grid, px: int, cells: Cells) -> NDArray[np.uint32]:
-    """Each tile's RGB sum. An unreadable tile counts as white."""
+def _hide_ink(tile: Rgb, corner: NDArray[np.float64], plan: TilePlan) -> None:
+    assert plan.inked
+    columns, rows = ((corner[:, None] + (np.arange(len(tile)) + 0.5) * plan.mpp) // plan.inked.grid.cell_um).astype(int)
+    areas = plan.inked.areas
+    if (areas[max(rows[0], 0) : rows[-1] + 1, max(columns[0], 0) : columns[-1] + 1] == Area.INK).any():
+        tile[areas[rows.clip(0, len(areas) - 1)[:, None], columns.clip(0, areas.shape[1] - 1)] == Area.INK] = WHITE
+
+
+def _darkest_first(slide: Slide, grid: Grid, px: int, cells: Cells) -> Cells:
+    """By the RGB sum of each tile, read at `px` pixels. An unreadable tile counts as white."""
     batches = np.split(grid.corners(cells), range(64, len(cells), 64))
     tiles = (_read_batch(slide, corners, px, grid.cell_um / px)[0] for corners in batches)
-    return np.concatenate([batch.reshape(len(batch), -1).sum(axis=1, dtype=np.uint32) for batch in tiles])
+    sums = np.concatenate([batch.reshape(len(batch), -1).sum(axis=1, dtype=np.uint32) for batch in tiles])
+    return cells[np.argsort(sums, kind="stable")]

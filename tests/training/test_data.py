@@ -14,7 +14,7 @@ from shapely import box
 import napari_panda as panda
 from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score
 from napari_panda.synthetic import write_mask
-from napari_panda.tissue.mask import find_tissue
+from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.tiles import plan_tiles, read_tiles
 from tests.helpers import glass, strips
 from training.cluster import Cluster

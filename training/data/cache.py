@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 import zarr
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
+from napari_panda.batch.spreading import spread
 from napari_panda.models.distributions import PATTERNS
 from napari_panda.slides.source import Rgb
 from training.cluster import Cluster
@@ -22,7 +23,7 @@ from training.tables import Problem
 
 UNCERTAIN = -1
 RECENT_TILE_BYTES = 256 * 2**20  # kept decoded in each process
-CUTTER_VERSION = 1  # raise it when the tiler or the tissue mask changes
+CUTTER_VERSION = 2  # raise it when the tiler or the tissue mask changes
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,13 @@ def fill_cache(
 ) -> tuple[list[Entry], list[Problem]]:
     """Cut whatever is not yet there. Sources that yield no tiles become problems."""
     settings = recipe.tiling, recipe.shifts, recipe.coarsest_mpp
-    entries = [Entry(source, folder / f"{_key(source, settings)}.zarr") for source in sources]
+    entries = [Entry(source, folder.absolute() / f"{_key(source, settings)}.zarr") for source in sources]
     missing = cluster.share(list({entry.path: entry for entry in entries if not entry.path.exists()}.values()))
-    jobs = (delayed(cut)(entry.source, *settings, entry.path) for entry in missing)
-    done = Parallel(min(cluster.cpus, len(missing) // 8) or 1, return_as="generator")(jobs)
-    causes = list(cluster.track(done, "Cutting tiles", len(missing)))
-    failed = dict(cluster.gather([(e.path, cause) for e, cause in zip(missing, causes, strict=True) if cause]))
+    cutter = partial(cut, tiling=recipe.tiling, shifts=recipe.shifts, coarsest_mpp=recipe.coarsest_mpp)
+    jobs = [(entry.source, entry.path) for entry in missing]
+    with closing(spread(cutter, jobs, min(cluster.cpus, len(jobs) // 8) or 1, cluster.scheduler)) as done:
+        outcomes = list(cluster.track(done, "Cutting tiles", len(jobs)))
+    failed = dict(cluster.gather([(path, failure.message.rstrip(".")) for (_, path), failure in outcomes if failure]))
     problems = []
     for entry in entries:
         faults = [(failed[entry.path], "left out")] if entry.path in failed else _faults(entry.path)

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from zarr.codecs import BloscCodec
 
-from napari_panda.errors import PandaError, RefusedError
+from napari_panda.errors import RefusedError
 from napari_panda.files import replacing
 from napari_panda.slides.colour import on_background, to_srgb
 from napari_panda.slides.slide import open_slide
 from napari_panda.slides.source import Rgb
-from napari_panda.tissue.mask import Area, TissueMask, find_tissue
+from napari_panda.tissue.detection import find_tissue
+from napari_panda.tissue.mask import Area, TissueMask
 from napari_panda.tissue.outline import restricted
 from napari_panda.tissue.tiles import Tiling, cover_image, plan_tiles, read_tiles
 from training.data.masks import MASK_VALUES, MIN_TISSUE, mask_shares
@@ -26,21 +27,18 @@ INSIDE_REGION = 0.6
 Fault = tuple[str, str]  # cause, action
 
 
-def cut(source: Source, tiling: Tiling, shifts: tuple[float, ...], coarsest_mpp: float, target: Path) -> str | None:
-    """Writes `target` whole or not at all. Returns the cause if the source cannot be used."""
-    try:
-        with replacing(target) as draft:
-            writer = _Writer(draft, tiling.tile_px)
-            if isinstance(source, TileSet) and source.region:
-                _cut_region(source, tiling, coarsest_mpp, writer)
-            elif isinstance(source, TileSet):
-                _cut_images(source, tiling, coarsest_mpp, writer)
-            else:
-                _cut_slide(source, tiling, shifts, coarsest_mpp, writer)
-            writer.finish()
-    except PandaError as error:
-        return str(error).rstrip(".")
-    return None
+def cut(job: tuple[Source, Path], tiling: Tiling, shifts: tuple[float, ...], coarsest_mpp: float) -> None:
+    """Writes the job's folder whole or not at all. Raises PandaError if its source cannot be used."""
+    source, target = job
+    with replacing(target) as draft:
+        writer = _Writer(draft, tiling.tile_px)
+        if isinstance(source, TileSet) and source.region:
+            _cut_region(source, tiling, coarsest_mpp, writer)
+        elif isinstance(source, TileSet):
+            _cut_images(source, tiling, coarsest_mpp, writer)
+        else:
+            _cut_slide(source, tiling, shifts, coarsest_mpp, writer)
+        writer.finish()
 
 
 class _Writer:

@@ -31,7 +31,7 @@ def mask_shares(path: Path, size_um: tuple[float, float], plan: TilePlan) -> NDA
         raise ValueError("its shape is not the slide's")
     if values.max() >= MASK_VALUES:
         raise ValueError(f"it holds the value {values.max()}, and masks hold 0 to 5")
-    shares = [plan.grid.share_of(values == value, pixel_um)[tuple(plan.cells.T)] for value in range(MASK_VALUES)]
+    shares = [plan.grid.share_of(values, pixel_um, [value])[tuple(plan.cells.T)] for value in range(MASK_VALUES)]
     return np.stack(shares, axis=1)
 
 

@@ -1,0 +1,117 @@
+"""Running an encoder with OpenVINO, on a CPU. Each is converted once, checked against PyTorch, and cached."""
+
+import hashlib
+import logging
+import os
+import shutil
+import sys
+import warnings
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor
+
+from napari_panda.files import replacing
+from napari_panda.models.embedding import Embedding
+from napari_panda.models.network import Network
+from napari_panda.models.spec import NetworkSpec
+from napari_panda.slides.source import Rgb
+
+GRAPH_VERSION = 1  # raise it when Embedding, or anything that it runs, changes
+GRAPH = "encoder.xml"
+TILES_AT_ONCE = 8
+CACHE_BYTES = 4 * 2**30
+MOST_ERROR = 1e-3  # of a conversion, relative to the features' size
+
+
+class CompiledEmbedder:
+    """Tiles run in 32 bits. A sheet's features are means over thousands of places, so bfloat16 serves them."""
+
+    def __init__(self, graph: Any, spec: NetworkSpec, exact: bool = False) -> None:
+        core, bag = _core(), spec.tiling.layout == "bag"
+        halved = not (exact or bag) and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        threads = torch.get_num_threads()
+        settings = {"INFERENCE_PRECISION_HINT": "bf16" if halved else "f32", "ENABLE_CPU_PINNING": False}
+        settings |= {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": min(threads, 8) if bag else 1}
+        self._compiled = core.compile_model(graph, "CPU", settings)
+        self._batch, _, self.width = self._compiled.output().shape
+
+    def __call__(self, images: Rgb) -> Tensor:
+        padded = np.resize(images, (-(-len(images) // self._batch) * self._batch, *images.shape[1:]))
+        requests = []
+        for batch in padded.reshape(-1, self._batch, *images.shape[1:]):
+            requests.append(self._compiled.create_infer_request())
+            requests[-1].start_async(batch, share_inputs=True)
+        for request in requests:
+            request.wait()
+        return torch.from_numpy(np.concatenate([r.get_output_tensor().data for r in requests])[: len(images)])
+
+
+def cached_embedder(spec: NetworkSpec, weights_digest: str) -> CompiledEmbedder | None:
+    folder = _cache_entry(spec, weights_digest)
+    if (folder / GRAPH).exists():
+        with suppress(OSError):
+            folder.touch()
+        with suppress(RuntimeError):  # a damaged entry is made again
+            return CompiledEmbedder(_core().read_model(folder / GRAPH), spec)
+    return None
+
+
+def converted_embedder(network: Network, weights_digest: str) -> CompiledEmbedder | None:
+    """None for an encoder that OpenVINO cannot reproduce, which then runs in PyTorch."""
+    tiling, embedding = network.spec.tiling, Embedding(network).eval()
+    batch, side = (TILES_AT_ONCE, tiling.tile_px) if tiling.layout == "bag" else (1, tiling.tile_px * tiling.sheet_side)
+    probe = np.random.default_rng(0).integers(90, 256, (batch, side, side, 3), np.uint8)
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():  # of tracing, whose result is checked
+            traced = torch.jit.trace(embedding, torch.from_numpy(probe), check_trace=False)
+            graph = _openvino().convert_model(traced, example_input=torch.from_numpy(probe), input=probe.shape)
+            expected = embedding(torch.from_numpy(probe))
+        exact = CompiledEmbedder(graph, network.spec, exact=True)
+        if not (exact(probe) - expected).norm() <= MOST_ERROR * expected.norm():
+            raise ValueError("its features differ")
+    except Exception as error:  # any of timm's encoders may arrive here
+        cause = str(error).strip().partition("\n")[0]
+        logging.getLogger(__name__).warning(
+            "%s runs in PyTorch, more slowly: %s", network.spec.encoder.architecture, cause
+        )
+        return None
+    with suppress(OSError, RuntimeError), replacing(entry := _cache_entry(network.spec, weights_digest)) as draft:
+        draft.mkdir()
+        _openvino().save_model(graph, draft / GRAPH, compress_to_fp16=False)
+        _trim(entry.parent)
+    return exact if tiling.layout == "bag" else CompiledEmbedder(graph, network.spec)
+
+
+def _cache_entry(spec: NetworkSpec, weights_digest: str) -> Path:
+    key = repr((GRAPH_VERSION, weights_digest, spec, version("openvino"), version("timm")))
+    root = Path(os.environ.get("NAPARI_PANDA_CACHE") or user_cache_path("napari-panda", appauthor=False))
+    return root / "encoders" / hashlib.sha256(key.encode()).hexdigest()[:24]
+
+
+def _trim(folder: Path) -> None:
+    """The entries unused for longest go first."""
+    room = CACHE_BYTES
+    for entry in sorted(folder.glob("[!.]*"), key=lambda entry: -entry.stat().st_mtime):
+        if (room := room - sum(path.stat().st_size for path in entry.iterdir())) < 0:
+            shutil.rmtree(entry, ignore_errors=True)
+
+
+@cache
+def _core() -> Any:
+    return _openvino().Core()
+
+
+@cache
+def _openvino() -> Any:
+    """OpenVINO reports each import and conversion over the network, unless its telemetry package seems absent."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    return openvino
