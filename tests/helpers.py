@@ -1,5 +1,7 @@
 """Small models and damaged slides for the tests."""
 
+import csv
+
 import numpy as np
 import tifffile
 import torch
@@ -28,6 +30,11 @@ SHEET = {
     "encoder": {"architecture": "test_efficientnet", "pooling": "gem"},
     "slide_head": {"hidden": [16]},
 }
+
+
+def table(out):
+    with (out / "grades.csv").open(encoding="utf-8") as file:
+        return {row["image_id"]: row for row in csv.DictReader(file)}
 
 
 def glass(height=512, width=768):

@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 import sys
@@ -8,12 +7,7 @@ import shapely
 
 import napari_panda as panda
 from napari_panda.export.table import GRADE_COLUMNS
-from tests.helpers import glass
-
-
-def table(out):
-    with (out / "grades.csv").open(encoding="utf-8") as file:
-        return {row["image_id"]: row for row in csv.DictReader(file)}
+from tests.helpers import glass, table
 
 
 def test_the_command_gives_the_librarys_answer(run, real_slide, bundled, tmp_path):

@@ -15,7 +15,8 @@ from napari_panda.batch.outcome import NoGrade
 from napari_panda.batch.process import GradingProcess, Reply, Returned
 from napari_panda.errors import PandaError
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 Pool = tuple[
     Executor, Callable[..., Any], Callable[[], int]
 ]  # with its way to run a job, and how many may be in flight

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from napari_panda.grading.result import Provenance
 from napari_panda.grading.tile_scores import TileScores
-from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.mask import LEFT_OUT_NAMES, Area, TissueMask
 
 NOTABLE_MM2 = 0.05
 NOTABLE_UNFAMILIAR_SHARE = 0.1
-LEFT_OUT = {Area.INK: "ink", Area.DEBRIS: "dirt", Area.FOLD: "folds", Area.BLUR: "out-of-focus tissue"}
 
 
 def notes_on(source: Provenance, mask: TissueMask, tiles: TileScores, seen: float, lost_mm2: float) -> Iterator[str]:
@@ -20,7 +19,7 @@ def notes_on(source: Provenance, mask: TissueMask, tiles: TileScores, seen: floa
         yield f"{lost_mm2:.2f} mm² could not be read and was left out."
     if seen < 0.995:
         yield f"The grade rests on {seen:.0%} of the tissue."
-    if parts := [f"{mask.mm2(a):.2f} mm² of {name}" for a, name in LEFT_OUT.items() if mask.mm2(a) >= NOTABLE_MM2]:
-        yield f"Left out: {', '.join(parts)}."
+    if notable := [area for area in LEFT_OUT_NAMES if area != Area.UNREADABLE and mask.mm2(area) >= NOTABLE_MM2]:
+        yield "Left out: {}.".format(", ".join(f"{mask.mm2(a):.2f} mm² of {LEFT_OUT_NAMES[a]}" for a in notable))
     if source.pattern_model not in (None, source.model):
         yield f"The pattern map is from the model “{source.pattern_model}”."

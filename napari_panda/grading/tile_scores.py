@@ -83,7 +83,7 @@ class TileScores:
 
 def joined(parts: Sequence[TileScores]) -> TileScores:
     """Batches of one grid, as one."""
-    return replace(parts[0], **{name: np.concatenate([getattr(p, name) for p in parts]) for name in parts[0].columns})
+    return replace(parts[0], **{name: np.concatenate([getattr(p, name) for p in parts]) for name in parts[0].columns})  # type: ignore[arg-type]
 
 
 def overlaid(maps: Sequence[TileScores]) -> TileScores:

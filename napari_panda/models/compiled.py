@@ -37,7 +37,10 @@ class CompiledEmbedder:
         core, bag = _core(), spec.tiling.layout == "bag"
         halved = not (exact or bag) and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         threads = torch.get_num_threads()
-        settings = {"INFERENCE_PRECISION_HINT": "bf16" if halved else "f32", "ENABLE_CPU_PINNING": False}
+        settings: dict[str, Any] = {
+            "INFERENCE_PRECISION_HINT": "bf16" if halved else "f32",
+            "ENABLE_CPU_PINNING": False,
+        }
         settings |= {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": min(threads, 8) if bag else 1}
         self._compiled = core.compile_model(graph, "CPU", settings)
         self._batch, _, self.width = self._compiled.output().shape

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,8 @@ class ArraySource:
         close: Callable[[], None] = lambda: None,
     ) -> None:
         check_rgb(path, arrays[0].shape, axes, arrays[0].dtype)
-        self._path, self._arrays, self._axes, self._close = path, list(arrays), axes, close
+        self._path, self._arrays, self._axes = path, list(arrays), axes
+        self._close = weakref.finalize(self, close)
         self.mpp, self.profile = mpp, profile
         sizes = [self._width_and_height(array.shape) for array in arrays]
         for size in sizes:

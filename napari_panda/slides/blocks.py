@@ -11,6 +11,7 @@ import numpy as np
 from cachetools import LRUCache
 from PIL import Image
 
+from napari_panda.errors import SlideError
 from napari_panda.slides.colour import Conversion, to_srgb
 from napari_panda.slides.source import Level, PixelSource, Rgb
 
@@ -40,19 +41,24 @@ class BlockReader:
         while max((last := self.levels[-1]).width, last.height) > COARSEST_SIDE:
             self.levels.append(Level(math.ceil(last.width / 2), math.ceil(last.height / 2), last.downsample * 2))
 
-    def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
+    def read(self, level: int, x: int, y: int, width: int, height: int, unreadable: int | None = None) -> Rgb:
+        """Raises SlideError for a block that cannot be read, unless `unreadable` gives a grey for it."""
         across, down = self.levels[level].block
-        rows, columns = (
-            range(y // down, (y + height - 1) // down + 1),
-            range(x // across, (x + width - 1) // across + 1),
-        )
+        rows, columns = range(y // down, -(-(y + height) // down)), range(x // across, -(-(x + width) // across))
         places = list(product(rows, columns))
         pixels = np.empty((height, width, 3), np.uint8)
 
         def fill(place: tuple[int, int]) -> None:
             top, left = place[0] * down - y, place[1] * across - x
-            part = self._block(level, *place)[max(-top, 0) : height - top, max(-left, 0) : width - left]
-            pixels[max(top, 0) :, max(left, 0) :][: len(part), : part.shape[1]] = part
+            part = pixels[max(top, 0) : top + down, max(left, 0) : left + across]
+            try:
+                part[:] = self._block(level, *place)[max(-top, 0) : height - top, max(-left, 0) : width - left]
+            except SlideError:
+                if unreadable is None:
+                    raise
+                added = level >= len(self._source.levels)
+                box = x + max(left, 0), y + max(top, 0), part.shape[1], part.shape[0]
+                part[:] = self._halved(level - 1, *box, unreadable) if added else unreadable
 
         missing = [place for place in places if (self._owner, level, *place) not in _shared.blocks]
         # An added level reads the one below it, and so must not wait inside the decoders' own threads.
@@ -64,12 +70,15 @@ class BlockReader:
         list(decoded)
         return pixels
 
-    def close(self) -> None:
-        self._source.close()
+    def forget(self) -> None:
         with _shared.lock:
             self._kept.clear()
             for key in [key for key in _shared.blocks if key[0] is self._owner]:
                 del _shared.blocks[key]
+
+    def close(self) -> None:
+        self._source.close()
+        self.forget()
 
     @cached_property
     def _conversion(self) -> Conversion:
@@ -89,9 +98,7 @@ class BlockReader:
                 store[key] = block
         return block
 
-    def _halved(self, finer: int, x: int, y: int, width: int, height: int) -> Rgb:
+    def _halved(self, finer: int, x: int, y: int, width: int, height: int, unreadable: int | None = None) -> Rgb:
         size = self.levels[finer]
-        pixels = self.read(
-            finer, 2 * x, 2 * y, min(2 * width, size.width - 2 * x), min(2 * height, size.height - 2 * y)
-        )
-        return np.asarray(Image.fromarray(pixels).reduce(2))
+        box = 2 * x, 2 * y, min(2 * width, size.width - 2 * x), min(2 * height, size.height - 2 * y)
+        return np.asarray(Image.fromarray(self.read(finer, *box, unreadable)).reduce(2))

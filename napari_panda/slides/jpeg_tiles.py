@@ -8,7 +8,7 @@ import tifffile
 from napari_panda.slides.source import Rgb
 
 # TIFF states the colour space in a tag, so the decoder is told it by an Adobe marker.
-MARKERS = {
+MARKERS: dict[int, bytes] = {
     space: b"\xff\xd8\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00" + bytes([transform])
     for transform, space in enumerate((tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR))
 }

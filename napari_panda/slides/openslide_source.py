@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import openslide
-from PIL import Image
+from PIL import Image, ImageCms
 
 from napari_panda.errors import SlideError
 from napari_panda.slides.colour import on_background
@@ -45,9 +45,10 @@ class OpenSlideSource:
             block = (across, down) if across in BLOCK_SIDES and down in BLOCK_SIDES else Level.block
             self.levels.append(Level(bounded[0], bounded[1], factor, block))
         try:
-            self.profile = handle.color_profile and handle.color_profile.tobytes()
-        except OSError:  # a damaged profile
-            self.profile = None
+            profile = handle.color_profile
+        except ImageCms.PyCMSError:  # a damaged one
+            profile = None
+        self.profile = profile.tobytes() if profile else None
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
         if (direct := self._tiles[level]) and (pixels := direct.read(x, y, width, height)) is not None:

@@ -1,38 +1,63 @@
-"""A pixel source as lazy dask arrays."""
+"""A slide's levels as lazy dask arrays."""
 
 import math
 import uuid
+from functools import partial
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from napari_panda.errors import SlideError
 from napari_panda.slides.blocks import BlockReader
 from napari_panda.slides.source import Rgb
 
-CHUNK_SIDE = 512
-MOST_CHUNKS = 8192  # keeps the dask graph small
+CHUNK_SIDE = 2048
+MOST_CHUNKS = 1024  # keeps the dask graph small
 UNREADABLE_GREY = 128
 
 
-def lazy_pyramid(source: BlockReader) -> list[da.Array]:
-    """One array a level. Nothing is read until it is shown; a chunk that cannot be read is grey."""
-    return [_lazy_level(source, index) for index in range(len(source.levels))]
+class Window(da.Array):
+    """A box of one level. Slicing gives a smaller box, so a view reads only its own pixels, and in one step."""
+
+    reader: BlockReader
+    place: tuple[int, int, int]  # level, x, y
+
+    def __getitem__(self, index: Any) -> da.Array:
+        parts = index if isinstance(index, tuple) else (index,)
+        if len(parts) <= 3 and all(isinstance(part, slice) for part in parts):
+            rows, columns, colours = (
+                range(n)[part] for n, part in zip(self.shape, (*parts, *[slice(None)] * 3), strict=False)
+            )
+            if rows and columns and rows.step == columns.step == 1 and colours == range(3):
+                level, x, y = self.place
+                return _window(self.reader, level, x + columns.start, y + rows.start, len(columns), len(rows))
+        return super().__getitem__(index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise TypeError("A slide's pixels cannot be changed. Assign to a copy.")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None, **_: Any) -> np.ndarray:
+        return np.asarray(_read(self.reader, *self.place, self.shape[1], self.shape[0]), dtype)
 
 
-def _lazy_level(source: BlockReader, index: int) -> da.Array:
-    level = source.levels[index]
-    side = CHUNK_SIDE * math.ceil(math.sqrt(level.width * level.height / MOST_CHUNKS) / CHUNK_SIDE)
+def lazy_pyramid(reader: BlockReader) -> list[da.Array]:
+    """One array a level. Nothing is read until it is shown; what cannot be read is grey."""
+    return [_window(reader, index, 0, 0, level.width, level.height) for index, level in enumerate(reader.levels)]
 
-    def read_chunk(row: int, column: int) -> Rgb:
-        x, y = column * side, row * side
-        width, height = min(side, level.width - x), min(side, level.height - y)
-        try:
-            return source.read(index, x, y, width, height)
-        except SlideError:
-            return np.full((height, width, 3), UNREADABLE_GREY, np.uint8)
 
+def _window(reader: BlockReader, level: int, x: int, y: int, width: int, height: int) -> Window:
+    side = CHUNK_SIDE * math.ceil(math.sqrt(width * height / MOST_CHUNKS) / CHUNK_SIDE)
     name = f"slide-{uuid.uuid4().hex}"
-    chunks = da.core.normalize_chunks((side, side, 3), (level.height, level.width, 3))
-    graph = {(name, row, column, 0): (read_chunk, row, column) for row, column in np.ndindex(*map(len, chunks[:2]))}
-    return da.Array(graph, name, chunks, meta=np.empty((0, 0, 0), np.uint8))
+    heights, widths = (tuple(min(side, length - at) for at in range(0, length, side)) for length in (height, width))
+    graph = {
+        (name, row, column, 0): (partial(_read, reader, level), x + column * side, y + row * side, across, down)
+        for row, down in enumerate(heights)
+        for column, across in enumerate(widths)
+    }
+    window = Window(graph, name, (heights, widths, (3,)), meta=np.empty((0, 0, 0), np.uint8))
+    window.reader, window.place = reader, (level, x, y)
+    return window
+
+
+def _read(reader: BlockReader, level: int, x: int, y: int, width: int, height: int) -> Rgb:
+    return reader.read(level, x, y, width, height, unreadable=UNREADABLE_GREY)

@@ -105,6 +105,10 @@ class Slide:
         image.thumbnail((side, side))
         return np.asarray(image)
 
+    def forget_pixels(self) -> None:
+        """Free what is cached. The slide stays usable."""
+        self._source.forget()
+
     def close(self) -> None:
         self._source.close()
 

@@ -13,7 +13,7 @@ from napari_panda.slides.arrays import LARGEST_CHUNK_PIXELS, ArraySource, Decode
 from napari_panda.slides.source import check_size, square_spacing
 
 MICRONS_PER = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4, "inch": 25_400.0}
-RESOLUTION_UNITS = {tifffile.RESUNIT.INCH: "inch", tifffile.RESUNIT.CENTIMETER: "cm"}
+RESOLUTION_UNITS: dict[int, str] = {tifffile.RESUNIT.INCH: "inch", tifffile.RESUNIT.CENTIMETER: "cm"}
 MOST_PAGES = 32  # that can be a pyramid's levels
 
 

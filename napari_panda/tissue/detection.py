@@ -36,7 +36,7 @@ def find_tissue(slide: Slide) -> TissueMask:
             found[unreadable] = Area.UNREADABLE
             own = slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
             areas[rows, columns] = found[own]
-            with_eosin += np.count_nonzero(shows_eosin(pixels[own][found[own] == Area.TISSUE]))
+            with_eosin += int(shows_eosin(pixels[own][found[own] == Area.TISSUE]).sum())
     _check_stain(slide, TissueMask(grid, areas), with_eosin * grid.cell_mm2)
     mark_blur(slide, grid, areas)
     mask = TissueMask(grid, areas)
@@ -98,7 +98,8 @@ def _read(slide: Slide, block: Grid) -> tuple[Rgb, NDArray[np.bool_]]:
     for rows, columns in block.blocks(RESCUED_PX):
         try:
             corner = block.x + columns.start * block.cell_um, block.y + rows.start * block.cell_um
-            pixels[rows, columns] = slide.read(*corner, *unreadable[rows, columns].shape[::-1], block.cell_um)
+            height, width = unreadable[rows, columns].shape
+            pixels[rows, columns] = slide.read(*corner, width, height, block.cell_um)
         except SlideError:
             unreadable[rows, columns] = True
     return pixels, unreadable

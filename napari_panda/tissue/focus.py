@@ -18,7 +18,8 @@ COARSEST_MPP = 2.5
 CELL = 12  # mask pixels
 BLOCK = 6  # cells
 MIN_SHARPNESS = 0.25
-MIN_CONTRAST = 1.5  # of 255; tissue without any structure cannot be judged
+MIN_CONTRAST = 1.5  # of 255
+NOISE = 1.0  # of rounding to whole values
 FEWEST_CELLS = 3
 
 
@@ -28,7 +29,7 @@ def mark_blur(slide: Slide, grid: Grid, areas: NDArray[np.uint8]) -> None:
         return
     cells = Grid.covering(grid.size_um, CELL * grid.cell_um)
     share = cells.share_of(areas, grid.cell_um, [Area.TISSUE])
-    blurred = np.zeros(cells.shape, bool)
+    scores = np.ones(cells.shape, np.float32)
     for rows, columns in cells.blocks(BLOCK):
         if (judged := share[rows, columns] > 0.2).any():
             (top, left), (bottom, right) = np.argwhere(judged).min(axis=0), np.argwhere(judged).max(axis=0) + 1
@@ -41,9 +42,10 @@ def mark_blur(slide: Slide, grid: Grid, areas: NDArray[np.uint8]) -> None:
             size = (right - left) * CELL * FINER, (bottom - top) * CELL * FINER
             with suppress(SlideError):  # grading will meet it again, and count it as lost
                 pixels = slide.read(left * cells.cell_um, top * cells.cell_um, *size, grid.cell_um / FINER)
-                blurred[top:bottom, left:right] = sharpness(pixels) < MIN_SHARPNESS
-    labels, _ = ndimage.label(blurred & (share > 0.2), np.ones((3, 3)))
-    blurred = (np.bincount(labels.ravel()) >= FEWEST_CELLS)[labels] & (labels > 0)
+                scores[top:bottom, left:right] = sharpness(pixels)
+    # Cells without any structure say nothing themselves, and go with the blurred ones that they touch.
+    labels, count = ndimage.label(~(scores >= MIN_SHARPNESS) & (share > 0.2), np.ones((3, 3)))
+    blurred = (np.bincount(labels[scores < MIN_SHARPNESS], minlength=count + 1) >= FEWEST_CELLS)[labels] & (labels > 0)
     blurred |= ndimage.binary_dilation(blurred, np.ones((3, 3))) & (share <= 0.2)  # the slivers at its border
     for row, column in np.argwhere(blurred) * CELL:
         cell = areas[row : row + CELL, column : column + CELL]
@@ -54,7 +56,8 @@ def sharpness(pixels: Rgb) -> NDArray[np.float32]:
     """For each cell, detail the size of nuclei over detail four times as large. Pale and dark stains score alike."""
     green = Image.fromarray(pixels).getchannel("G")
     fine, coarse = _detail(green, CELL * FINER), _detail(green.reduce(FINER), CELL)
-    return np.where(coarse > MIN_CONTRAST, fine / coarse.clip(MIN_CONTRAST), np.float32("inf"))
+    fine = np.sqrt((fine**2 - NOISE**2).clip(0))
+    return np.where(coarse > MIN_CONTRAST, fine / coarse.clip(MIN_CONTRAST), np.float32("nan"))
 
 
 def _detail(image: Image.Image, cell: int) -> NDArray[np.float32]:

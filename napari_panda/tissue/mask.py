@@ -21,6 +21,13 @@ class Area(IntEnum):
 
 
 SPOILT = (Area.FOLD, Area.BLUR)  # tissue, but not fit to be judged
+LEFT_OUT_NAMES = {
+    Area.INK: "ink",
+    Area.UNREADABLE: "unreadable pixels",
+    Area.DEBRIS: "dirt",
+    Area.FOLD: "folds",
+    Area.BLUR: "out-of-focus tissue",
+}
 
 
 @dataclass(frozen=True)

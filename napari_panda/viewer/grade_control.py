@@ -1,20 +1,30 @@
 """The Grade button, and the progress that takes its place."""
 
+import shutil
+import tempfile
+import threading
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
+from napari.layers import Image
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QPushButton, QStackedWidget
 
 from napari_panda.batch.outcome import NoGrade
 from napari_panda.batch.process import GradingProcess, Reply
 from napari_panda.grading.result import Grading, Progress
+from napari_panda.slides.slide import Slide
 from napari_panda.viewer.activity import Activity
+from napari_panda.viewer.foreign import as_slide
 from napari_panda.viewer.session import Session
 from napari_panda.viewer.state import SlideState
 
 
 class GradeControl(QStackedWidget):
     tiles_finished = Signal()
+    _adopted = Signal(object, object)
 
     def __init__(self, session: Session, submit: Callable[..., int], process: GradingProcess) -> None:
         super().__init__()
@@ -24,7 +34,9 @@ class GradeControl(QStackedWidget):
         self.button.setObjectName("grade")
         self.button.clicked.connect(self._grade)
         self.activity = Activity()
-        self.activity.cancel_button.clicked.connect(lambda: self._cancel(session.state))
+        self.activity.cancel_button.clicked.connect(self._on_cancel)
+        self._adopting: Image | None = None
+        self._adopted.connect(self._on_adopted)
         self.addWidget(self.button)
         self.addWidget(self.activity)
         self.setFixedHeight(36)
@@ -42,9 +54,40 @@ class GradeControl(QStackedWidget):
                 self.tiles_finished.emit()
 
     def _grade(self) -> None:
-        if self.about_to_grade() and (state := self._session.state):
+        if (layer := self._session.slides.foreign) is not None:
+            self._adopt(layer)
+        elif self.about_to_grade() and (state := self._session.state):
             state.begin(self._submit(state.slide, state.region))
             self._session.changed.emit()
+
+    def _adopt(self, layer: Image) -> None:
+        def copy() -> None:
+            try:
+                outcome: Slide | NoGrade = as_slide(layer, Path(scratch))
+            except Exception as error:  # a layer's data can be anyone's array
+                outcome = NoGrade.because(error)
+            with suppress(RuntimeError):  # the panel may be gone by now
+                self._adopted.emit(layer, outcome)
+
+        scratch = tempfile.mkdtemp(prefix="napari-panda-")
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        self._adopting = layer
+        self._refresh()
+        threading.Thread(target=copy, daemon=True).start()
+
+    def _on_adopted(self, layer: Image, outcome: Slide | NoGrade) -> None:
+        wanted, self._adopting = layer is self._adopting is self._session.slides.foreign, None
+        self._session.changed.emit()
+        if wanted and isinstance(outcome, NoGrade):
+            self._session.complained.emit(outcome.message)
+        elif wanted and isinstance(outcome, Slide):
+            self._session.slides.adopt(layer, outcome)
+            self._grade()
+
+    def _on_cancel(self) -> None:
+        self._adopting = None
+        self._cancel(self._session.state)
+        self._refresh()
 
     def _cancel(self, state: SlideState | None) -> None:
         if state and state.request is not None:
@@ -53,9 +96,13 @@ class GradeControl(QStackedWidget):
             self._session.changed.emit()
 
     def _refresh(self) -> None:
-        state = self._session.state
-        self.button.setEnabled(state is not None)
-        self.button.setText("Grade region" if state and state.region else "Grade")
-        self.setCurrentIndex(bool(state and state.running))
-        if state and state.progress:
-            self.activity.show_progress(state.progress)
+        state, foreign = self._session.state, self._session.slides.foreign is not None
+        self.button.setEnabled(foreign or state is not None)
+        scope = " the selected layer" if foreign else " region" if state and state.region else ""
+        self.button.setText(f"Grade{scope}" if state else "Grade")
+        progress = (
+            Progress("Reading the layer", 0.0) if self._adopting is not None else state.progress if state else None
+        )
+        self.setCurrentIndex(progress is not None)
+        if progress:
+            self.activity.show_progress(progress)

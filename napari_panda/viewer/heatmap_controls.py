@@ -100,8 +100,8 @@ class HeatmapControls(QWidget):
 
     def read_cursor(self) -> None:
         y, x = self._viewer.cursor.position[-2:]
-        tile = self._overlays.tile_at(x, y)
-        self.readout.setText(tile_line(tile) if tile else HINT)
+        tile, left_out = self._overlays.tile_at(x, y), self._overlays.left_out_at(x, y)
+        self.readout.setText(f"Left out: {left_out}.\n" if left_out else tile_line(tile) if tile else HINT)
 
     def remove_layers(self) -> None:
         self._overlays.clear()

@@ -1,16 +1,18 @@
 """The layers drawn over the slide on show."""
 
+import math
+
 import napari
 import numpy as np
 from napari.layers import Image
 from numpy.typing import NDArray
 
-from napari_panda.export.heatmaps import LEFT_OUT, Heatmap
+from napari_panda.export.heatmaps import LEFT_OUT, LONGEST_SIDE, Heatmap
 from napari_panda.grading.measurement import Correction
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import Area, TissueMask
-from napari_panda.viewer.reader import placement
+from napari_panda.tissue.mask import LEFT_OUT_NAMES, TissueMask
+from napari_panda.viewer.reader import OVERLAY_KEY, placement
 
 
 class Overlay:
@@ -30,6 +32,7 @@ class Overlay:
                 self.layer.scale, self.layer.translate = place["scale"], place["translate"]
         else:
             self.layer = Image(image, name=self._name, interpolation2d="nearest", **place, **self._settings)
+            self.layer.metadata[OVERLAY_KEY] = True
             layers.append(self.layer)
             layers.selection.active = selected
         self._grid = grid
@@ -58,8 +61,11 @@ class Overlays:
             self.heatmap.draw(*heatmap.paint(tiles, mask, corrections))
         if mask is not self._mask:
             self._mask = mask
-            if mask is not None and (left_out := mask.areas >= Area.INK).any():
-                self.left_out.draw(left_out.view(np.uint8), mask.grid)
+            if mask is not None and mask.mm2(*LEFT_OUT_NAMES):
+                grid = Grid.covering(
+                    mask.grid.size_um, mask.grid.cell_um * math.ceil(max(mask.grid.shape) / LONGEST_SIDE)
+                )
+                self.left_out.draw((mask.share_of(grid, *LEFT_OUT_NAMES) > 0).view(np.uint8), grid)
             else:
                 self.left_out.clear()
 
@@ -72,6 +78,10 @@ class Overlays:
         for layer in (self.heatmap.layer, self.left_out.layer):
             if layer is not None and (layer.visible, layer.opacity) != (visible, opacity):
                 layer.visible, layer.opacity = visible, opacity
+
+    def left_out_at(self, x: float, y: float) -> str | None:
+        cell = self._mask.grid.cell_at(x, y) if self._mask else None
+        return LEFT_OUT_NAMES.get(self._mask.areas[cell]) if self._mask and cell else None
 
     def tile_at(self, x: float, y: float) -> TileScores | None:
         if self._tiles is None or (cell := self._tiles.grid.cell_at(x, y)) is None:

@@ -10,7 +10,7 @@ from napari_panda.sample import sample_path, slide_title
 from napari_panda.slides.formats import is_whole_slide
 from napari_panda.slides.slide import Slide, open_slide
 
-SLIDE_KEY = "napari_panda.slide"
+SLIDE_KEY, OVERLAY_KEY = "napari_panda.slide", "napari_panda.overlay"  # in a layer's metadata
 LayerData = tuple[Any, dict[str, Any], str]
 
 

@@ -89,7 +89,9 @@ class SlideBar(QWidget):
         self.change_button.setVisible(bool(slide and slide.mpp))
         self._spacing_row.setVisible(bool(slide and not slide.mpp))
         self.spacing.value = str(slide.mpp_override or "") if slide else ""
-        if slide is None:
+        if slide is None and self._slides.foreign is not None:
+            self.details.setText(f"Click Grade to use the layer “{self._slides.foreign.name}”.")
+        elif slide is None:
             self.details.setText("Drop a slide or a folder on the window.")
         elif slide.mpp is None:
             self.details.setText("This file does not state its pixel size.")

@@ -9,8 +9,9 @@ from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_panda.review.slide_review import SlideReview
-from napari_panda.slides.slide import open_slide
+from napari_panda.slides.slide import Slide, open_slide
 from napari_panda.viewer.camera import Camera
+from napari_panda.viewer.foreign import is_foreign
 from napari_panda.viewer.reader import SLIDE_KEY, placement, show_scale_bar, slide_layer
 from napari_panda.viewer.state import SlideState
 
@@ -24,6 +25,7 @@ class OpenSlides(QObject):
         self._viewer = viewer
         self.states: dict[Image, SlideState] = {}
         self.layer: Image | None = None
+        self.foreign: Image | None = None  # another reader's layer, which Grade applies to
         self._passing: Image | None = None  # opened from the worklist, and closed again on moving on
         # napari is still changing its list when it reports a change, so ours wait until it has finished.
         self._settle = QTimer(self)
@@ -42,6 +44,12 @@ class OpenSlides(QObject):
     @property
     def current(self) -> SlideState | None:
         return self.states.get(self.layer)
+
+    def adopt(self, foreign: Image, slide: Slide) -> None:
+        """Show the slide in place of the layer that it was made from, whose own position may be any."""
+        data, settings, _ = slide_layer(slide)
+        foreign.visible = False
+        self.show(self._viewer.add_image(data, **settings | {"name": f"{foreign.name} (slide)"}))
 
     def go_to(self, path: Path) -> None:
         previous = self._passing
@@ -90,13 +98,19 @@ class OpenSlides(QObject):
         gone = [self.states.pop(layer) for layer in list(self.states) if layer not in layers]
         self.states |= {layer: SlideState(SlideReview(layer.metadata[SLIDE_KEY])) for layer in added}
         for state in gone:
+            state.slide.forget_pixels()
             self.closed.emit(state)
         candidates: list[Layer | None] = [self._viewer.layers.selection.active, *added[::-1], self.layer, *layers[::-1]]
         wanted = next((layer for layer in candidates if layer in self.states), None)
+        others = [self._viewer.layers.selection.active, *(self._viewer.layers[::-1] if wanted is None else [])]
+        before, self.foreign = (
+            self.foreign,
+            next((layer for layer in others if is_foreign(layer) and layer.visible), None),
+        )
         if wanted is not self.layer:
             self.layer = wanted
             self._present()
-        elif added or gone:
+        elif added or gone or before is not self.foreign:
             self.changed.emit()
 
     def _present(self) -> None:

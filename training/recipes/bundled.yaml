@@ -9,8 +9,9 @@ tiling:  # cells of 125 µm, each seen with 31 µm of its surroundings
 balance_stain: true
 
 encoder:
-  name: efficientnet_b0
-  stage: 3
+  name: convnext_atto
+  stage: 2
+  arguments: {drop_path_rate: 0.1}
   pooling: average
 slide_head:
   hidden: [128, 64]
@@ -18,7 +19,7 @@ slide_head:
   reads: [patterns]  # a hundred slides are too few to learn from features
 
 stages:
-  tiles: {epochs: 10, draws: 8192, learning_rate: 2.0e-3}
+  tiles: {epochs: 10, draws: 8192, learning_rate: 6.0e-4, mixup: 0.5}
   slides: null
   head: null
   grade:  # on the other members' patterns, so that it learns how often a map is wrong
@@ -34,6 +35,7 @@ stages:
     weight_decay: 0.05
 
 folds: {count: 4}
+precision: bf16-mixed
 flips: 1
 half_weights: true
 card:
