@@ -93,7 +93,7 @@ def test_eight_flips_make_a_sheets_cells_turn_with_it(tmp_path):
 
 
 def test_padding_a_bag_does_not_change_its_output(tmp_path):
-    network = panda.load_model(write_model(tmp_path / "m", BAG), "cpu").members[0].network
+    network = panda.load_model(write_model(tmp_path / "m", BAG), "cpu", fast=False).members[0].network
     features = torch.randn(1, 12, network.encoder.width, generator=torch.Generator().manual_seed(0))
     tissue = torch.tensor([[1, 0.5, 1, 0.2, 1] + [0] * 7])
     expected = network.slide_logits(features[:, :5], tissue[:, :5])

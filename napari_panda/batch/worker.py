@@ -20,7 +20,8 @@ from napari_panda.batch.process import (
     Returned,
     read_messages,
 )
-from napari_panda.grading.result import Progress
+from napari_panda.grading.result import Grading, Progress
+from napari_panda.review.record import stored_text
 from napari_panda.slides.slide import open_slide
 
 BEHIND_THE_WINDOW = 10  # niceness
@@ -81,7 +82,10 @@ def _grade(request: Request) -> Iterator[Reply]:
     model = kept_model(request.model, request.device)
     if request.path:
         with open_slide(request.path, request.mpp) as slide:
-            yield from grade_steps(slide, model, region=request.region)
+            for step in grade_steps(slide, model, region=request.region):
+                if isinstance(step, Grading):
+                    stored_text(step)
+                yield step
 
 
 def _install(request: Install) -> Iterator[Reply]:

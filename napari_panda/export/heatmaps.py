@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from napari_panda.grading.measurement import Correction
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import TissueMask
-from napari_panda.tissue.outline import covered_cells
+from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.outline import covered_box
 
 Colour = tuple[int, int, int, int]
 CLEAR: Colour = (255, 225, 0, 0)
@@ -61,11 +61,12 @@ class Heatmap:
             return image, grid
         parts = max(1, min(round(grid.cell_um / OUTLINE_UM), LONGEST_SIDE // max(grid.shape)))
         grid = Grid(grid.x, grid.y, grid.cell_um / parts, grid.rows * parts, grid.columns * parts)
-        image = image.repeat(parts, axis=0).repeat(parts, axis=1)
-        image[mask.tissue_share(grid) == 0, 3] = 0
+        image = image.view(np.uint32).repeat(parts, axis=1).repeat(parts, axis=0).view(np.uint8)
+        image[..., 3] *= mask.sampled(grid) == Area.TISSUE.value
         for finding, outline in corrections if self is HEATMAPS[0] else ():
             if finding != "perineural":
-                image[covered_cells(outline, grid), 3] = 0
+                box, covered = covered_box(outline, grid)
+                image[box][covered, 3] = 0
         return image, grid
 
 

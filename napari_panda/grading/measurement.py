@@ -77,9 +77,9 @@ class TissueMap:
         sample_um = max(SAMPLE_UM, 1000 * (mask.mm2(Area.TISSUE) / MOST_SAMPLES) ** 0.5)
         self._grid = Grid.covering(mask.grid.size_um, sample_um)
         share = mask.tissue_share(self._grid)
-        self._cells = np.argwhere(share > 0)
+        self._places = np.flatnonzero(share)
         self._areas = share[share > 0].astype(float) * self._grid.cell_mm2
-        self._points = self._grid.centres(self._cells)
+        self._points = self._grid.centres(np.argwhere(share))
         self._core_of = nearest_core(cores, self._points)
         self._members = [np.flatnonzero(self._core_of == number) for number in range(len(cores) or 1)]
         self._steps = [_steps_along(core, self._points[own]) for core, own in zip(cores, self._members, strict=False)]
@@ -127,7 +127,7 @@ class TissueMap:
 
     def _inside(self, outline: shapely.Geometry) -> NDArray[np.bool_]:
         """However small a region is, it counts."""
-        inside = covered_cells(outline, self._grid)[tuple(self._cells.T)]
+        inside = covered_cells(outline, self._grid).take(self._places)
         if not inside.any() and not outline.is_empty:
             distances = np.linalg.norm(self._points - outline.representative_point().coords[0], axis=1)
             inside[distances.argmin()] = distances.min() <= self._grid.cell_um

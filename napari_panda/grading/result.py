@@ -100,9 +100,13 @@ class Grading:
         return self.answer.distribution if self.answer else None
 
     @cached_property
+    def tissue_map(self) -> TissueMap:
+        return TissueMap(self.mask, self.tiles, self.cores)
+
+    @cached_property
     def measurement(self) -> Measurement:
         """Of the pattern map, without corrections."""
-        return TissueMap(self.mask, self.tiles, self.cores).measure()
+        return self.tissue_map.measure()
 
     @property
     def map_score(self) -> str | None:

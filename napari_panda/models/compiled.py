@@ -34,15 +34,15 @@ class CompiledEmbedder:
     """Tiles run in 32 bits. A sheet's features are means over thousands of places, so bfloat16 serves them."""
 
     def __init__(self, graph: Any, spec: NetworkSpec, exact: bool = False) -> None:
-        core, bag = _core(), spec.tiling.layout == "bag"
-        halved = not (exact or bag) and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        bag = spec.tiling.layout == "bag"
+        halved = not (exact or bag) and has_bfloat16()
         threads = torch.get_num_threads()
         settings: dict[str, Any] = {
             "INFERENCE_PRECISION_HINT": "bf16" if halved else "f32",
             "ENABLE_CPU_PINNING": False,
         }
         settings |= {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": min(threads, 8) if bag else 1}
-        self._compiled = core.compile_model(graph, "CPU", settings)
+        self._compiled = _core().compile_model(graph, "CPU", settings)
         self._batch, _, self.width = self._compiled.output().shape
 
     def __call__(self, images: Rgb) -> Tensor:
@@ -54,6 +54,10 @@ class CompiledEmbedder:
         for request in requests:
             request.wait()
         return torch.from_numpy(np.concatenate([r.get_output_tensor().data for r in requests])[: len(images)])
+
+
+def has_bfloat16() -> bool:
+    return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def cached_embedder(spec: NetworkSpec, weights_digest: str) -> CompiledEmbedder | None:

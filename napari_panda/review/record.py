@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import math
 from dataclasses import asdict
 from importlib.metadata import version
@@ -42,6 +43,13 @@ def to_record(result: Grading) -> dict[str, Any]:
         | {name: None if part is None else np.round(part.astype(float), 6).tolist() for name, part in columns.items()},
         "mask": {"grid": asdict(result.mask.grid), "png": base64.b64encode(mask.getvalue()).decode()},
     }
+
+
+def stored_text(result: Grading) -> str:
+    """The result's file. It stays with the result, so that a worker can make it for a window that must not wait."""
+    if "stored_text" not in vars(result):
+        vars(result)["stored_text"] = json.dumps({"format_version": RECORD_VERSION, "result": to_record(result)})
+    return vars(result)["stored_text"]
 
 
 def from_record(record: dict[str, Any]) -> Grading:

@@ -161,7 +161,9 @@ class SlideReview:
                 cores = [Core(self._shape(c.outline), c.site, c.excluded, c.level_group) for c in stored.cores]
             else:
                 cores = list(self.result.cores) or find_cores(tissue_pieces(self.result.mask))
-            self._found = state, cores, TissueMap(self.result.mask, self.result.tiles, cores)
+            as_found = cores == list(self.result.cores)
+            tissue_map = self.result.tissue_map if as_found else TissueMap(self.result.mask, self.result.tiles, cores)
+            self._found = state, cores, tissue_map
         return self._found[1:]
 
     # Drawings

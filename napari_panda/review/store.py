@@ -18,7 +18,7 @@ from napari_panda.files import write_text
 from napari_panda.grading.result import Grading
 from napari_panda.models.catalogue import user_folder
 from napari_panda.review.entries import REVIEW_VERSION, Entry, ReviewFile, merged
-from napari_panda.review.record import RECORD_VERSION, from_record, to_record
+from napari_panda.review.record import RECORD_VERSION, from_record, stored_text
 from napari_panda.sample import sample_path
 from napari_panda.slides.slide import Slide
 
@@ -79,8 +79,7 @@ class Store:
         return None
 
     def save_result(self, result: Grading) -> None:
-        text = json.dumps({"format_version": RECORD_VERSION, "result": to_record(result)})
-        self._write_twice("result", lambda path: write_text(path, text))
+        self._write_twice("result", lambda path: write_text(path, stored_text(result)))
 
     def _entries_in(self, path: Path) -> dict[str, Entry] | None:
         """None for a damaged file. One that only cannot be reached raises OSError, and so is not written over."""

@@ -46,6 +46,16 @@ class TissueMask:
     def tissue_share(self, tiles: Grid) -> NDArray[np.float32]:
         return self.share_of(tiles, Area.TISSUE)
 
+    def sampled(self, grid: Grid) -> NDArray[np.uint8]:
+        """The area at the centre of each cell of another grid. Beyond the slide is glass."""
+        rows, columns = (
+            ((start + (np.arange(count) + 0.5) * grid.cell_um) // self.grid.cell_um).astype(int)
+            for start, count in ((grid.y, grid.rows), (grid.x, grid.columns))
+        )
+        areas = self.areas.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+        areas[(rows < 0) | (rows >= self.grid.rows)] = areas[:, (columns < 0) | (columns >= self.grid.columns)] = 0
+        return areas
+
     @cached_property
     def _counts(self) -> NDArray[np.intp]:
         counts = np.bincount(self.areas[self.areas > Area.GLASS], minlength=len(Area))

@@ -1,5 +1,7 @@
 """The tissue mask as polygons in µm."""
 
+from functools import lru_cache
+
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -39,14 +41,22 @@ def cells_outline(marked: NDArray[np.bool_], grid: Grid) -> shapely.Geometry:
 def covered_cells(outline: shapely.Geometry, grid: Grid) -> NDArray[np.bool_]:
     """The cells whose centre lies in the outline."""
     covered = np.zeros(grid.shape, bool)
-    if not outline.is_empty:
-        left, top, right, bottom = (np.array(outline.bounds) - (grid.x, grid.y) * 2) / grid.cell_um
-        rows = np.arange(max(0, int(top)), min(grid.rows, int(bottom) + 1))[:, None]
-        columns = np.arange(max(0, int(left)), min(grid.columns, int(right) + 1))[None]
-        x, y = grid.x + (columns + 0.5) * grid.cell_um, grid.y + (rows + 0.5) * grid.cell_um
-        shapely.prepare(outline)
-        covered[rows, columns] = shapely.contains_xy(outline, x, y)
+    box, inside = covered_box(outline, grid)
+    covered[box] = inside
     return covered
+
+
+@lru_cache(maxsize=128)  # each edit draws and measures all the earlier regions again
+def covered_box(outline: shapely.Geometry, grid: Grid) -> tuple[tuple[slice, slice], NDArray[np.bool_]]:
+    """The part of the grid around the outline, and the cells in that part whose centre it covers."""
+    corners = (np.nan_to_num(outline.bounds) - (grid.x, grid.y) * 2) / grid.cell_um + (0, 0, 1, 1)
+    left, top, right, bottom = corners.clip(0, (grid.columns, grid.rows) * 2).astype(int)
+    x, y = (
+        grid.x + (np.arange(left, right) + 0.5) * grid.cell_um,
+        grid.y + (np.arange(top, bottom) + 0.5) * grid.cell_um,
+    )
+    shapely.prepare(outline)
+    return (slice(top, bottom), slice(left, right)), shapely.contains_xy(outline, x[None], y[:, None])
 
 
 def drawn_area(shape: shapely.Geometry) -> shapely.Geometry:

@@ -85,8 +85,9 @@ def read_tiles(slide: Slide, plan: TilePlan, batch: int) -> Iterator[tuple[Rgb, 
 
     def read(start: int) -> tuple[Rgb, NDArray[np.bool_]]:
         tiles, readable = _read_batch(slide, corners[start : start + batch], plan.tile_px, plan.mpp)
-        for tile, corner in zip(tiles, corners[start:], strict=False) if plan.inked else ():
-            _hide_ink(tile, corner, plan)
+        if plan.inked:
+            for tile, (x, y) in zip(tiles, corners[start:], strict=False):
+                tile[plan.inked.sampled(Grid(x, y, plan.mpp, plan.tile_px, plan.tile_px)) == Area.INK.value] = WHITE
         return tiles, readable
 
     with ThreadPoolExecutor(1) as reader:
@@ -128,14 +129,6 @@ def _read_batch(slide: Slide, corners: NDArray[np.float64], px: int, mpp: float)
         except SlideError:
             readable[index] = False
     return tiles, readable
-
-
-def _hide_ink(tile: Rgb, corner: NDArray[np.float64], plan: TilePlan) -> None:
-    assert plan.inked
-    columns, rows = ((corner[:, None] + (np.arange(len(tile)) + 0.5) * plan.mpp) // plan.inked.grid.cell_um).astype(int)
-    areas = plan.inked.areas
-    if (areas[max(rows[0], 0) : rows[-1] + 1, max(columns[0], 0) : columns[-1] + 1] == Area.INK).any():
-        tile[areas[rows.clip(0, len(areas) - 1)[:, None], columns.clip(0, areas.shape[1] - 1)] == Area.INK] = WHITE
 
 
 def _darkest_first(slide: Slide, grid: Grid, px: int, cells: Cells) -> Cells:

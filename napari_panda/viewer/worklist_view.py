@@ -5,6 +5,7 @@ from pathlib import Path
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QModelIndex, QSize, Qt
 from qtpy.QtWidgets import QFileDialog, QListView, QPushButton, QWidget
+from superqt.utils import qthrottled
 
 from napari_panda.export import wording
 from napari_panda.review.worklist import cases_by_table, summarise_case
@@ -14,6 +15,7 @@ from napari_panda.viewer.style import even_row, label, link, row, set_text, stac
 from napari_panda.viewer.worklist_model import ORDERS, THUMBNAIL, WorklistModel
 
 MOST_PROBLEMS_TOLD = 3
+REFRESH_MS = 300  # while thousands of summaries arrive
 
 
 class WorklistView(QWidget):
@@ -47,8 +49,9 @@ class WorklistView(QWidget):
         )
         stack(self, *parts).setContentsMargins(6, 4, 6, 4)
         self.setMinimumWidth(270)
-        for signal in (session.changed, grader.advanced, worklist.dataChanged, worklist.modelReset):
+        for signal in (session.changed, grader.advanced, worklist.modelReset):
             signal.connect(self._refresh)
+        worklist.dataChanged.connect(qthrottled(lambda *_: self._refresh(), REFRESH_MS, parent=self))
         grader.advanced.connect(self._sort_when_graded)
         self._refresh()
 

@@ -1,7 +1,11 @@
+import gc
+import weakref
+
 import numpy as np
 import psutil
 import pytest
 import tifffile
+from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QMessageBox
 
@@ -11,7 +15,7 @@ from napari_panda.export.heatmaps import HEATMAPS
 from napari_panda.models.catalogue import default_model, remove_model, user_folder
 from napari_panda.slides.openslide_source import OpenSlideSource
 from napari_panda.viewer.reader import get_reader
-from tests.helpers import BAG, PINK, always, glass, write_model
+from tests.helpers import BAG, PINK, always, glass, strips, write_model
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +198,43 @@ def test_the_winners_terms_come_before_any_download(panel, monkeypatch):
     monkeypatch.setattr(panel.settings.adder.process, "install", lambda _: pytest.fail("it was declined"))
     panel.settings.adder.winner_button.click()
     assert "CC BY-NC 4.0" in shown[0]
+
+
+@pytest.mark.parametrize("units", ["µm", "pixel"])
+def test_an_rgb_layer_from_a_script_is_graded(viewer, panel, click, wait, grade, biopsy, bundled, slide_file, units):
+    foreign = viewer.add_image(biopsy.image / 255, scale=(1, 1), translate=(900, 900), units=(units, units))
+    wait(panel.grade_control.button.isEnabled)
+    click(panel.grade_control.button)
+    wait(lambda: panel.session.state and not panel.session.state.running)
+    if units == "pixel":
+        assert "Give its µm per pixel" in panel.messages.problem.text()
+        panel.slide_bar.spacing.value = "1"
+        grade()
+    expected = panda.grade(panda.open_slide(slide_file(biopsy.image)), bundled)
+    assert panel.session.review.result.distribution == pytest.approx(expected.distribution, abs=0.05)
+    assert not foreign.visible and panel.grade_control.button.text() == "Grade"
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_another_readers_layer_is_graded_from_its_file_unless_it_was_edited(
+    viewer, panel, click, wait, tmp_path, edited
+):
+    Image.fromarray(strips((100, 100, 700, 400), size=(512, 768))).save(tmp_path / "a.png")
+    (layer,) = viewer.open(tmp_path / "a.png")
+    if edited:
+        layer.data = layer.data // 2 + 100
+    wait(panel.grade_control.button.isEnabled)
+    click(panel.grade_control.button)
+    wait(lambda: panel.session.state)
+    assert (panel.session.state.slide.path == tmp_path / "a.png") != edited
+    assert np.array_equal(np.asarray(panel.session.state.slide.pyramid[0]), layer.data)
+
+
+def test_a_closed_slide_leaves_nothing_behind(viewer, panel, drop, grade, click, wait, biopsy_path):
+    layer = drop(biopsy_path)
+    kept = [weakref.ref(part) for part in (layer, panel.session.state.slide, grade(), viewer.layers["Heatmap"])]
+    del layer
+    click(panel.slide_bar.close_button)
+    viewer.add_image(glass())  # napari holds on to the last active layer
+    wait(lambda: gc.collect() is None or not any(reference() is not None for reference in kept))
+    assert str(biopsy_path) not in [file.path for file in psutil.Process().open_files()]

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+
+import napari_panda as panda
+from napari_panda.models import compiled, member
+from napari_panda.models.embedding import TorchEmbedder
+from napari_panda.tissue.detection import find_tissue
+from napari_panda.tissue.tiles import assemble_sheet, plan_tiles, read_tiles
+from tests.helpers import BAG, SHEET, write_model
+
+TOLERANCE = 0.02
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+
+
+@pytest.fixture(scope="module")
+def slides(shared_data):
+    return [panda.open_slide(path) for path in sorted((shared_data / "panda-mini" / "train_images").iterdir())[:40:8]]
+
+
+def largest_change(slides, *models):
+    answers = [[panda.grade(slide, model, grade_only=True).distribution for slide in slides] for model in models]
+    assert np.ptp(answers[0], axis=0).max() > 0.2, "the model must tell the slides apart"
+    return np.abs(np.subtract(*answers)).max()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_bundled_model_gives_the_plain_answer(slides, device):
+    assert largest_change(slides, *(panda.load_model("bundled", device, fast) for fast in (True, False))) < TOLERANCE
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_sheet_model_gives_the_plain_answer(slides, tmp_path, device):
+    def make_sensitive(network):
+        """Its batch norms take on the slides' statistics, so the head magnifies what differs between them."""
+        plans = [plan_tiles(slide, find_tissue(slide), network.spec.tiling) for slide in slides]
+        sheets = [assemble_sheet(next(read_tiles(*pair, 16))[0], 4) for pair in zip(slides, plans, strict=True)]
+        for module in network.modules():
+            module.momentum = 1.0
+        network.slide_head(network.embed(torch.from_numpy(np.stack(sheets)).permute(0, 3, 1, 2)))
+
+    folder = write_model(tmp_path / "m", SHEET, change=make_sensitive)
+    assert largest_change(slides, *(panda.load_model(folder, device, fast) for fast in (True, False))) < TOLERANCE
+
+
+def test_a_conversion_is_kept_and_a_damaged_one_is_made_again(tmp_path, biopsy, monkeypatch):
+    monkeypatch.setenv("NAPARI_PANDA_CACHE", str(tmp_path))
+    folder, tiles, conversions = write_model(tmp_path / "m", BAG), [biopsy.image[300:500, 600:800]], []
+    monkeypatch.setattr(
+        member, "converted_embedder", lambda *a: conversions.append(1) or compiled.converted_embedder(*a)
+    )
+    scores = [panda.load_model(folder, "cpu").score_tiles(tiles, 1) for _ in range(2)]
+    assert len(conversions) == 1
+    next(tmp_path.glob("encoders/*/encoder.bin")).write_bytes(b"cut")
+    scores.append(panda.load_model(folder, "cpu").score_tiles(tiles, 1))
+    assert len(conversions) == 2
+    assert np.ptp(scores, axis=0).max() < 1e-6
+
+
+def test_an_encoder_that_converts_wrongly_runs_in_pytorch(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("NAPARI_PANDA_CACHE", str(tmp_path))
+    monkeypatch.setattr(compiled.CompiledEmbedder, "__call__", lambda *_: torch.ones(1))
+    model = panda.load_model(write_model(tmp_path / "m", BAG), "cpu")
+    assert isinstance(model.members[0]._embedder, TorchEmbedder) and "runs in PyTorch" in caplog.text
+    assert not list(tmp_path.glob("encoders/*"))
+
+
+def test_half_precision_gives_way_where_it_overflows(tmp_path):
+    def huge(network):
+        network.encoder.body.conv_stem.weight.mul_(1e6)
+
+    network = panda.load_model(write_model(tmp_path / "m", BAG, change=huge), "cpu", fast=False).members[0].network
+    tiles = np.full((2, 64, 64, 3), 200, np.uint8)
+    half, whole = (TorchEmbedder(network, torch.device("cpu"), half)(tiles) for half in (True, False))
+    assert torch.equal(half, whole)
