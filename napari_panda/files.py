@@ -25,7 +25,10 @@ def replacing(target: Path) -> Iterator[Path]:
                 os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
         elif target.is_dir():
             target.replace(scratch / f"{target.name}.old")
-        draft.replace(target)
+        try:
+            draft.replace(target)
+        except PermissionError as error:
+            raise PermissionError(f"{target} cannot be replaced. Close any program that has it open.") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

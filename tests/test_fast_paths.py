@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 import napari_panda as panda
-from napari_panda.models import compiled, member
+from napari_panda.models import compiled, halving, member
 from napari_panda.models.embedding import TorchEmbedder
 from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.tiles import assemble_sheet, plan_tiles, read_tiles
@@ -19,6 +20,8 @@ def slides(shared_data):
 
 
 def largest_change(slides, *models):
+    if models[0].device.type == "cpu":
+        assert all(isinstance(one._embedder, compiled.CompiledEmbedder) for one in models[0].members)
     answers = [[panda.grade(slide, model, grade_only=True).distribution for slide in slides] for model in models]
     assert np.ptp(answers[0], axis=0).max() > 0.2, "the model must tell the slides apart"
     return np.abs(np.subtract(*answers)).max()
@@ -38,9 +41,33 @@ def test_a_sheet_model_gives_the_plain_answer(slides, tmp_path, device):
         for module in network.modules():
             module.momentum = 1.0
         network.slide_head(network.embed(torch.from_numpy(np.stack(sheets)).permute(0, 3, 1, 2)))
+        network.slide_head[-1].weight.mul_(4)
 
     folder = write_model(tmp_path / "m", SHEET, change=make_sensitive)
     assert largest_change(slides, *(panda.load_model(folder, device, fast) for fast in (True, False))) < TOLERANCE
+
+
+def test_bfloat16_is_used_only_where_it_keeps_the_answer(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiled, "has_bfloat16", lambda: True)  # a processor without it runs such a graph in 32 bits
+    monkeypatch.setattr(halving, "SMALLEST_SHEET_PX", 256)
+    for gain, precision in ((0.01, "bf16"), (1e7, "f32")):
+        folder = write_model(tmp_path / precision, SHEET, change=lambda n, by=gain: n.slide_head[-1].weight.mul_(by))
+        assert [panda.load_model(folder, "cpu").members[0]._embedder.precision for _ in range(2)] == [precision] * 2
+
+
+def test_rounded_weights_fit_bfloat16_and_keep_the_features(tmp_path):
+    def learn_statistics(network):
+        for module in network.modules():
+            module.momentum = 1.0
+        network.embed(torch.from_numpy(halving.sample_sheet(network.spec)).permute(0, 3, 1, 2))
+
+    folder = write_model(tmp_path / "m", SHEET, change=learn_statistics)
+    network = panda.load_model(folder, "cpu", fast=False).members[0].network
+    rounded = halving.with_rounded_weights(network, sheet := halving.sample_sheet(network.spec))
+    joined = fuse_conv_bn_eval(rounded.encoder.body.conv_stem, rounded.encoder.body.bn1).weight
+    assert torch.allclose(joined, joined.bfloat16().float(), rtol=1e-5)
+    before, after = (TorchEmbedder(one, torch.device("cpu"), False)(sheet)[0, 0] for one in (network, rounded))
+    assert 0 < (after - before).norm() < 0.01 * before.norm()
 
 
 def test_a_conversion_is_kept_and_a_damaged_one_is_made_again(tmp_path, biopsy, monkeypatch):
@@ -51,7 +78,7 @@ def test_a_conversion_is_kept_and_a_damaged_one_is_made_again(tmp_path, biopsy, 
     )
     scores = [panda.load_model(folder, "cpu").score_tiles(tiles, 1) for _ in range(2)]
     assert len(conversions) == 1
-    next(tmp_path.glob("encoders/*/encoder.bin")).write_bytes(b"cut")
+    next(tmp_path.glob("encoders/*/f32.bin")).write_bytes(b"cut")
     scores.append(panda.load_model(folder, "cpu").score_tiles(tiles, 1))
     assert len(conversions) == 2
     assert np.ptp(scores, axis=0).max() < 1e-6

@@ -136,6 +136,48 @@ def test_a_jpeg_tile_damaged_in_its_middle_is_not_passed_off_as_tissue(slide_fil
         panda.open_slide(path).read(0, 0, 64, 64, 1)
 
 
+def test_a_damaged_jpeg_tile_of_an_ome_tiff_is_noticed(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", IMAGE, tile=(128, 128), compression="jpeg", metadata=OME)
+    assert np.array_equal(panda.open_slide(path).pyramid[0].compute(), tifffile.imread(path))
+    with tifffile.TiffFile(path) as file:
+        middle = file.pages.first.dataoffsets[1] + file.pages.first.databytecounts[1] // 2
+    with path.open("r+b") as file:
+        file.seek(middle)
+        file.write(bytes(2048))
+    with pytest.raises(panda.SlideError):
+        panda.open_slide(path).read(64, 0, 64, 64, 0.5)
+
+
+@pytest.mark.parametrize(("lost", "mpp"), [("0/c/1/0/1", 0.5), ("1/c/0/0/0", 1)])
+def test_a_chunk_that_was_not_copied_is_told_from_an_empty_one(tmp_path, lost, mpp):
+    image = IMAGE.copy()
+    image[:, 600:] = 0
+    ome_zarr(path := tmp_path / "a.zarr", image)
+    assert not (path / "0/c/0/0/2").exists()
+    (path / lost).unlink()
+    slide = panda.open_slide(path)
+    assert slide.read(300, 0, 64, 64, mpp).max() == 0
+    with pytest.raises(panda.SlideError, match="missing"):
+        slide.read(150, 0, 64, 64, mpp)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+def test_linked_folders_are_searched_once_and_unlistable_ones_are_reported(tmp_path, slide_file, monkeypatch):
+    slide_file(IMAGE, name="store/a.tiff")
+    (study := tmp_path / "study").mkdir()
+    (study / "locked").mkdir()
+    (study / "linked").symlink_to(tmp_path / "store")
+    (study / "loop").symlink_to(study)
+
+    def listing(path, real=os.scandir):
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", listing)
+    assert find_slides([study]) == [study / "linked" / "a.tiff", study / "locked"]
+
+
 def swapped_profile():
     """sRGB with its red and blue primaries exchanged."""
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -64,7 +64,8 @@ class Cohort:
                     outcome = Outcome.without_grade(outcome) if isinstance(outcome, NoGrade) else outcome
                     self._keep(job, outcome)
                     if time.monotonic() > due:
-                        self._write_table()
+                        with suppress(PermissionError):  # on Windows, while a spreadsheet has it open
+                            self._write_table()
                         due = time.monotonic() + TABLE_EVERY_S
                     yield f"{job.image_id}: {outcome.summary}"
         finally:

@@ -125,8 +125,9 @@ class GradingProcess:
         # Threads that spin while they wait for each other crawl once the window wants a core too.
         environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
         environment |= {f"{name}_NUM_THREADS": str(self._threads) for name in ("OMP", "MKL") if self._threads}
+        pipe, errors = subprocess.PIPE, None if sys.__stderr__ else subprocess.DEVNULL  # pythonw has none to inherit
         self._child = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, creationflags=no_window
+            command, stdin=pipe, stdout=pipe, stderr=errors, env=environment, creationflags=no_window
         )
         self._listener = threading.Thread(target=self._listen, args=(self._child,), daemon=True)
         self._listener.start()

@@ -6,6 +6,9 @@ import queue
 import signal
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
 
 from napari_panda.batch.outcome import NoGrade
 from napari_panda.batch.process import (
@@ -24,7 +27,7 @@ from napari_panda.grading.result import Grading, Progress
 from napari_panda.review.record import stored_text
 from napari_panda.slides.slide import open_slide
 
-BEHIND_THE_WINDOW = 10  # niceness
+BEHIND_THE_WINDOW = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # Windows' class, or a niceness
 
 
 def main() -> None:
@@ -70,8 +73,8 @@ def _serve(request: Order) -> Iterator[Reply]:
 
 def _grade(request: Request) -> Iterator[Reply]:
     """A window is waiting. It keeps the first claim on the processor, so that panning stays smooth."""
-    if hasattr(os, "nice") and os.nice(0) < BEHIND_THE_WINDOW:
-        os.nice(BEHIND_THE_WINDOW)
+    with suppress(psutil.AccessDenied):  # it is lower already
+        psutil.Process().nice(BEHIND_THE_WINDOW)
     yield Progress("Loading the model", 0.0)
     from napari_panda.grading.pipeline import grade_steps
     from napari_panda.models.devices import available_devices

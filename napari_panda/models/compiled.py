@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import warnings
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -18,29 +18,24 @@ from platformdirs import user_cache_path
 from torch import Tensor
 
 from napari_panda.files import replacing
+from napari_panda.models import halving
 from napari_panda.models.embedding import Embedding
 from napari_panda.models.network import Network
 from napari_panda.models.spec import NetworkSpec
 from napari_panda.slides.source import Rgb
 
-GRAPH_VERSION = 1  # raise it when Embedding, or anything that it runs, changes
-GRAPH = "encoder.xml"
+GRAPH_VERSION = 2  # raise it when Embedding, or anything that it runs, changes
 TILES_AT_ONCE = 8
 CACHE_BYTES = 4 * 2**30
 MOST_ERROR = 1e-3  # of a conversion, relative to the features' size
 
 
 class CompiledEmbedder:
-    """Tiles run in 32 bits. A sheet's features are means over thousands of places, so bfloat16 serves them."""
-
-    def __init__(self, graph: Any, spec: NetworkSpec, exact: bool = False) -> None:
+    def __init__(self, graph: Any, spec: NetworkSpec, precision: str) -> None:
+        self.graph, self.precision = graph, precision
         bag = spec.tiling.layout == "bag"
-        halved = not (exact or bag) and has_bfloat16()
         threads = torch.get_num_threads()
-        settings: dict[str, Any] = {
-            "INFERENCE_PRECISION_HINT": "bf16" if halved else "f32",
-            "ENABLE_CPU_PINNING": False,
-        }
+        settings: dict[str, Any] = {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
         settings |= {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": min(threads, 8) if bag else 1}
         self._compiled = _core().compile_model(graph, "CPU", settings)
         self._batch, _, self.width = self._compiled.output().shape
@@ -60,44 +55,62 @@ def has_bfloat16() -> bool:
     return "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def cached_embedder(spec: NetworkSpec, weights_digest: str) -> CompiledEmbedder | None:
-    folder = _cache_entry(spec, weights_digest)
-    if (folder / GRAPH).exists():
+def cached_embedder(spec: NetworkSpec, weights_digest: str, members: int) -> CompiledEmbedder | None:
+    folder = _cache_entry(spec, weights_digest, members)
+    for path in folder.glob("*.xml"):
         with suppress(OSError):
             folder.touch()
         with suppress(RuntimeError):  # a damaged entry is made again
-            return CompiledEmbedder(_core().read_model(folder / GRAPH), spec)
+            return CompiledEmbedder(_core().read_model(path), spec, path.stem)
     return None
 
 
-def converted_embedder(network: Network, weights_digest: str) -> CompiledEmbedder | None:
+def converted_embedder(network: Network, weights_digest: str, members: int) -> CompiledEmbedder | None:
     """None for an encoder that OpenVINO cannot reproduce, which then runs in PyTorch."""
-    tiling, embedding = network.spec.tiling, Embedding(network).eval()
-    batch, side = (TILES_AT_ONCE, tiling.tile_px) if tiling.layout == "bag" else (1, tiling.tile_px * tiling.sheet_side)
-    probe = np.random.default_rng(0).integers(90, 256, (batch, side, side, 3), np.uint8)
     try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():  # of tracing, whose result is checked
-            traced = torch.jit.trace(embedding, torch.from_numpy(probe), check_trace=False)
-            graph = _openvino().convert_model(traced, example_input=torch.from_numpy(probe), input=probe.shape)
-            expected = embedding(torch.from_numpy(probe))
-        exact = CompiledEmbedder(graph, network.spec, exact=True)
-        if not (exact(probe) - expected).norm() <= MOST_ERROR * expected.norm():
-            raise ValueError("its features differ")
+        embedder = _fastest_faithful(network, members)
     except Exception as error:  # any of timm's encoders may arrive here
-        cause = str(error).strip().partition("\n")[0]
-        logging.getLogger(__name__).warning(
-            "%s runs in PyTorch, more slowly: %s", network.spec.encoder.architecture, cause
-        )
+        name, cause = network.spec.encoder.architecture, str(error).strip().partition("\n")[0]
+        logging.getLogger(__name__).warning("%s runs in PyTorch, more slowly: %s", name, cause)
         return None
-    with suppress(OSError, RuntimeError), replacing(entry := _cache_entry(network.spec, weights_digest)) as draft:
+    entry = _cache_entry(network.spec, weights_digest, members)
+    with suppress(OSError, RuntimeError), replacing(entry) as draft:
         draft.mkdir()
-        _openvino().save_model(graph, draft / GRAPH, compress_to_fp16=False)
+        _openvino().save_model(embedder.graph, draft / f"{embedder.precision}.xml", compress_to_fp16=False)
         _trim(entry.parent)
-    return exact if tiling.layout == "bag" else CompiledEmbedder(graph, network.spec)
+    return embedder
 
 
-def _cache_entry(spec: NetworkSpec, weights_digest: str) -> Path:
-    key = repr((GRAPH_VERSION, weights_digest, spec, version("openvino"), version("timm")))
+@torch.no_grad()
+def _fastest_faithful(network: Network, members: int) -> CompiledEmbedder:
+    spec, tiling = network.spec, network.spec.tiling
+    if tiling.layout == "bag":
+        probe = np.random.default_rng(0).integers(90, 256, (TILES_AT_ONCE, tiling.tile_px, tiling.tile_px, 3), np.uint8)
+    else:
+        probe = halving.sample_sheet(spec)
+    exact, expected = _convert(network, probe, "f32"), Embedding(network)(torch.from_numpy(probe))
+    if not (exact(probe) - expected).norm() <= MOST_ERROR * expected.norm():
+        raise ValueError("its features differ")
+    if halving.may_halve(spec) and has_bfloat16():
+        with suppress(RuntimeError):
+            halved = _convert(halving.with_rounded_weights(network, probe), probe, "bf16")
+            if halving.keeps_the_answer(network, exact, halved, probe, members):
+                return halved
+    return exact
+
+
+def _convert(network: Network, probe: Rgb, precision: str) -> CompiledEmbedder:
+    example = torch.from_numpy(probe)
+    with warnings.catch_warnings(action="ignore"), ExitStack() as after:  # of tracing, whose result is checked
+        after.callback(logging.root.setLevel, logging.root.level)  # a failed conversion would leave it silenced
+        traced = torch.jit.trace(Embedding(network).eval(), example, check_trace=False)
+        graph = _openvino().convert_model(traced, example_input=example, input=probe.shape)
+    return CompiledEmbedder(graph, network.spec, precision)
+
+
+def _cache_entry(spec: NetworkSpec, weights_digest: str, members: int) -> Path:
+    halving_depends_on = (members, has_bfloat16()) if halving.may_halve(spec) else None
+    key = repr((GRAPH_VERSION, weights_digest, spec, halving_depends_on, version("openvino"), version("timm")))
     root = Path(os.environ.get("NAPARI_PANDA_CACHE") or user_cache_path("napari-panda", appauthor=False))
     return root / "encoders" / hashlib.sha256(key.encode()).hexdigest()[:24]
 

@@ -34,17 +34,19 @@ class Opinion:
 
 
 class Member:
-    def __init__(self, folder: Path, spec: MemberSpec, device: torch.device, fast: bool = True) -> None:
-        """Without `fast` it runs in plain 32-bit PyTorch."""
+    def __init__(
+        self, folder: Path, spec: MemberSpec, device: torch.device, fast: bool = True, members: int = 1
+    ) -> None:
+        """Without `fast` it runs in plain 32-bit PyTorch. `members` is the size of its ensemble."""
         self.spec, self.device = spec, device
         path = folder / spec.weights
         digest, tensors = file_digest(path), _read_tensors(path)
         compiling = fast and device.type == "cpu"
-        cached = cached_embedder(spec.network, digest) if compiling else None
+        cached = cached_embedder(spec.network, digest, members) if compiling else None
         self.network, self._familiarity = _assemble(path, spec, tensors, device, cached.width if cached else None)
         self._embedder: Embedder = (
             cached
-            or (converted_embedder(self.network, digest) if compiling else None)
+            or (converted_embedder(self.network, digest, members) if compiling else None)
             or TorchEmbedder(self.network, device, half=fast and device.type == "cuda")
         )
 

@@ -29,7 +29,9 @@ class Model:
         self.device = choose_device(device)
         if self.device.type == "cpu":
             keep_freed_memory()
-        self.members = [Member(folder, member, self.device, fast) for member in self.spec.members]
+        self.members = [
+            Member(folder, member, self.device, fast, len(self.spec.members)) for member in self.spec.members
+        ]
         self.version = model_version(folder)
 
     def calibrate(self, distribution: Probabilities) -> Probabilities:

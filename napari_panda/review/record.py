@@ -13,6 +13,7 @@ import shapely
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 from pydantic import TypeAdapter
+from shapely.errors import ShapelyError
 
 from napari_panda.grading.result import Answer, Grading, Provenance
 from napari_panda.grading.tile_scores import SCORES, TileScores
@@ -77,6 +78,6 @@ def from_record(record: dict[str, Any]) -> Grading:
             raise ValueError("the mask's values are wrong")
         np.ravel_multi_index(tuple(cells.T), tile_grid.shape)  # raises for a cell outside the grid
         found = tuple(Core(shapely.from_wkt(core["outline"])) for core in cores)
-    except (KeyError, TypeError, OSError, SyntaxError, shapely.errors.ShapelyError) as error:
+    except (KeyError, TypeError, OSError, SyntaxError, Image.DecompressionBombError, ShapelyError) as error:
         raise ValueError(f"{type(error).__name__}: {error}") from error
     return Grading(opinion, specimen, scores, found, answers, TissueMask(mask_grid, areas), notes, provenance)

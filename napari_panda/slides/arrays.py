@@ -12,6 +12,7 @@ from PIL import Image
 
 from napari_panda.errors import RefusedError, SlideError
 from napari_panda.slides.colour import on_background
+from napari_panda.slides.jpeg_tiles import JpegTiles
 from napari_panda.slides.source import Level, Rgb, check_size, exact_downsample
 
 LARGEST_CHUNK_PIXELS = 2**24
@@ -29,9 +30,12 @@ class ArraySource:
         mpp: float | None,
         profile: bytes | None = None,
         close: Callable[[], None] = lambda: None,
+        tiles: Sequence[JpegTiles | None] = (),
     ) -> None:
+        """`tiles` has, for each level, a quicker way that also notices damage."""
         check_rgb(path, arrays[0].shape, axes, arrays[0].dtype)
         self._path, self._arrays, self._axes = path, list(arrays), axes
+        self._tiles = dict(enumerate(tiles))
         self._close = weakref.finalize(self, close)
         self.mpp, self.profile = mpp, profile
         sizes = [self._width_and_height(array.shape) for array in arrays]
@@ -43,6 +47,8 @@ class ArraySource:
         ]
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
+        if (direct := self._tiles.get(level)) and (decoded := direct.read(x, y, width, height)) is not None:
+            return decoded
         box = {"y": slice(y, y + height), "x": slice(x, x + width), "c": slice(None)}
         try:
             pixels = np.asarray(self._arrays[level][tuple(box.get(axis, 0) for axis in self._axes)])

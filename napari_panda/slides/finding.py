@@ -11,6 +11,8 @@ from napari_panda.slides import dicom, pictures
 from napari_panda.slides.formats import SUFFIXES, main_file
 from napari_panda.slides.ome_zarr import is_ome_zarr
 
+SYSTEM_FOLDERS = ("System Volume Information", "lost+found", "__MACOSX")
+
 
 def find_slides(paths: Iterable[Path], with_pictures: bool = False) -> list[Path]:
     """Folders are searched at every depth. Any other path is kept, so that opening it can say what is wrong.
@@ -65,9 +67,17 @@ def image_ids(paths: list[Path], taken: Mapping[Path, str] | None = None) -> lis
 
 
 def _walk(top: Path) -> Iterator[Path]:
-    for name, folders, file_names in os.walk(top):
+    """Linked folders are entered once. One that cannot be listed is passed on, so that it is reported."""
+    failures: list[OSError] = []
+    entered = set()
+    for name, folders, file_names in os.walk(top, onerror=failures.append, followlinks=True):
         folder = Path(name)
-        folders[:] = [name for name in folders if not name.startswith(".")]
+        if (real := os.path.realpath(name)) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
+        shown = (name for name in folders if not name.startswith((".", "$")) and name not in SYSTEM_FOLDERS)
+        folders[:] = sorted(shown, key=lambda name: ((folder / name).is_symlink(), name))
         if is_ome_zarr(folder) or folder.suffix.lower() == ".zarr":
             folders.clear()
             yield from [folder] * is_ome_zarr(folder)
@@ -78,6 +88,7 @@ def _walk(top: Path) -> Iterator[Path]:
         if any(path.suffix.lower() == dicom.SUFFIX for path in files):
             series = dicom.slide_series(dicom.dicom_files(folder))
             yield from [folder] if len(series) == 1 and not slides else (levels[0] for levels in series)
+    yield from (Path(failure.filename) for failure in failures)
 
 
 def _is_picture(path: Path) -> bool:

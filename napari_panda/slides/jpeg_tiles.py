@@ -1,10 +1,13 @@
 """A TIFF's JPEG tiles, decoded directly. They equal OpenSlide's, which takes several times as long."""
 
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import simplejpeg
 import tifffile
 
+from napari_panda.errors import SlideError
 from napari_panda.slides.source import Rgb
 
 # TIFF states the colour space in a tag, so the decoder is told it by an Adobe marker.
@@ -29,10 +32,19 @@ class JpegTiles:
         return layout == (True, tifffile.COMPRESSION.JPEG, 1, 3, 8) and page.photometric in MARKERS
 
     def read(self, x: int, y: int, width: int, height: int) -> Rgb | None:
-        """None for a box that is not one tile's, and for any irregular tile, on which OpenSlide has the last word."""
-        if x % self.width or y % self.height or width > self.width or height > self.height:
+        """None for a box that starts inside a tile, and for an irregular tile. Raises SlideError for a damaged one."""
+        if x % self.width or y % self.height:
             return None
-        index = y // self.height * self._across + x // self.width
+        pixels = np.empty((height, width, 3), np.uint8)
+        for top, left in product(range(0, height, self.height), range(0, width, self.width)):
+            if (tile := self._tile((y + top) // self.height * self._across + (x + left) // self.width)) is None:
+                return None
+            if width <= self.width and height <= self.height:
+                return tile[:height, :width]
+            pixels[top : top + self.height, left : left + self.width] = tile[: height - top, : width - left]
+        return pixels
+
+    def _tile(self, index: int) -> Rgb | None:
         if self._sizes[index] > 8 * self.width * self.height:
             return None
         try:
@@ -44,6 +56,9 @@ class JpegTiles:
                 return None
             if simplejpeg.decode_jpeg_header(stream)[:2] != (self.height, self.width):
                 return None
-            return simplejpeg.decode_jpeg(stream, strict=True)[:height, :width]
         except (OSError, ValueError, KeyError):
             return None
+        try:
+            return simplejpeg.decode_jpeg(stream, strict=True)
+        except ValueError as error:
+            raise SlideError(f"Part of {self._path.name} cannot be read: {error}") from error

@@ -1,14 +1,44 @@
 """OME-Zarr folders, of versions 0.1 to 0.5, and as bioformats2raw lays them out."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from napari_panda.errors import PandaError, RefusedError
+import numpy as np
+
+from napari_panda.errors import PandaError, RefusedError, SlideError
 from napari_panda.slides.arrays import ArraySource
-from napari_panda.slides.source import square_spacing
+from napari_panda.slides.source import MICRONS_PER, Rgb, square_spacing
 from napari_panda.slides.tiff import damaged
 
-MICRONS_PER = {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "centimeter": 1e4, "meter": 1e6}
+NOTICEABLE = 32  # of 255
+
+
+class _FolderSource(ArraySource):
+    """Zarr reads a chunk that was never copied as its fill value, just like one that was left out for being empty."""
+
+    def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
+        pixels, array = super().read(level, x, y, width, height), self._arrays[level]
+        across, down = self._width_and_height(array.chunks)
+        fill = int(array.fill_value or 0) >> 8 * (array.dtype.itemsize - 1)
+        for top, left in product(range(0, height, down), range(0, width, across)):
+            chunk = pixels[top : top + down, left : left + across]
+            for colour in np.flatnonzero(chunk[0, 0] == fill):
+                box = x + left, y + top, chunk.shape[1], chunk.shape[0]
+                if (chunk[..., colour] == fill).all() and not self._is_empty(level, box, colour, fill):
+                    raise SlideError(f"Part of {self._path.name} is missing. Copy the whole folder again.")
+        return pixels
+
+    def _is_empty(self, level: int, box: tuple[int, int, int, int], colour: int, fill: int) -> bool:
+        """Another level tells. Without one, only white is believed."""
+        if len(self.levels) == 1:
+            return fill > 0
+        other = level + 1 if level + 1 < len(self.levels) else level - 1
+        x, y, width, height = (int(n * self.levels[level].downsample / self.levels[other].downsample) for n in box)
+        if min(width, height) <= 8:
+            return True
+        inner = super().read(other, x + 4, y + 4, width - 8, height - 8)[..., colour]
+        return bool(np.abs(inner.astype(int) - fill).max() < NOTICEABLE)
 
 
 def is_ome_zarr(folder: Path) -> bool:
@@ -31,7 +61,7 @@ def zarr_source(folder: Path) -> ArraySource:
         arrays = [group[level["path"]] for level in image["datasets"]]
         if arrays[0].shape[names.find("c")] == 4:
             raise RefusedError(f"{folder.name} has four channels. Only bright-field H&E slides, in RGB, can be graded.")
-        return ArraySource(folder, arrays, names, _spacing(image, dict(zip(names, axes, strict=True))))
+        return _FolderSource(folder, arrays, names, _spacing(image, dict(zip(names, axes, strict=True))))
     except PandaError:
         raise
     except Exception as error:  # zarr raises many kinds on damaged metadata

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import openslide
@@ -10,11 +11,10 @@ from PIL import Image, ImageCms
 from napari_panda.errors import SlideError
 from napari_panda.slides.colour import on_background
 from napari_panda.slides.jpeg_tiles import JpegTiles
-from napari_panda.slides.source import Level, Rgb, check_size, exact_downsample, square_spacing
+from napari_panda.slides.source import MICRONS_PER, Level, Rgb, check_size, exact_downsample, square_spacing
 from napari_panda.slides.tiff import damaged
 
 BLOCK_SIDES = range(128, 2049)  # tiles of other sizes, such as NDPI's strips, are read in squares
-MICRONS_PER_UNIT = {"centimeter": 10_000.0, "inch": 25_400.0}
 
 
 class OpenSlideSource:
@@ -51,8 +51,9 @@ class OpenSlideSource:
         self.profile = profile.tobytes() if profile else None
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
-        if (direct := self._tiles[level]) and (pixels := direct.read(x, y, width, height)) is not None:
-            return pixels
+        with suppress(SlideError):  # OpenSlide has the last word
+            if (direct := self._tiles[level]) and (pixels := direct.read(x, y, width, height)) is not None:
+                return pixels
         # OpenSlide divides the location by its own inexact factor, so that one is multiplied in.
         factor, step = self.levels[level].downsample, self._steps[level]
         left, top = (round((round(o / factor) + at) * step) for o, at in zip(self._origin, (x, y), strict=True))
@@ -90,7 +91,7 @@ def stated_spacing(properties: Mapping[str, str]) -> float | None:
             across = float(properties["openslide.mpp-x"])
             down = float(properties.get("openslide.mpp-y", across))
         else:
-            unit = MICRONS_PER_UNIT[properties["tiff.ResolutionUnit"]]
+            unit = MICRONS_PER[properties["tiff.ResolutionUnit"]]
             across, down = (unit / float(properties[f"tiff.{axis}Resolution"]) for axis in "XY")
     except (KeyError, ValueError, ZeroDivisionError):
         return None

@@ -1,14 +1,15 @@
 """PNG and JPEG files. Their dots per inch say nothing of a slide, so their spacing is unknown."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 
-from PIL import ImageFile, JpegImagePlugin, PngImagePlugin
+from PIL import Image, ImageFile
 
-from napari_panda.errors import SlideError
+from napari_panda.errors import RefusedError, SlideError
 from napari_panda.slides.arrays import ArraySource, DecodedWhole
 from napari_panda.slides.colour import on_background
-from napari_panda.slides.source import Rgb, check_size
+from napari_panda.slides.source import MOST_PIXELS_AT_ONCE, Rgb, check_size
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 
@@ -26,10 +27,13 @@ def _decode(path: Path) -> Rgb:
 
 
 def _open(path: Path) -> ImageFile.ImageFile:
-    """`Image.open` would refuse, by a limit for the whole process, sizes that slides have."""
-    with path.open("rb") as file:
-        kind = PngImagePlugin.PngImageFile if file.read(4) == b"\x89PNG" else JpegImagePlugin.JpegImageFile
+    if Image.MAX_IMAGE_PIXELS:  # Pillow's limit, which holds for the whole process, is below sizes that slides have
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS_AT_ONCE)
     try:
-        return kind(path)
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            return Image.open(path, formats=("PNG", "JPEG"))
+    except Image.DecompressionBombError as error:
+        limit = f"{MOST_PIXELS_AT_ONCE:,} pixels in one piece"
+        raise RefusedError(f"{path.name} claims a size of over {limit}. Save it as a tiled TIFF.") from error
     except (SyntaxError, OSError, ValueError) as error:
-        raise SlideError(f"{path.name} cannot be opened: it is damaged, or not a PNG or JPEG ({error}).") from error
+        raise SlideError(f"{path.name} cannot be opened: it is damaged, or not a PNG or JPEG.") from error

@@ -16,6 +16,18 @@ LONGEST_SIDE = 1_000_000
 MOST_PIXELS = 200 * 10**9
 MOST_PIXELS_AT_ONCE = 400 * 10**6  # of an image that can only be decoded whole
 SQUARE_PIXEL_TOLERANCE = 0.03
+MICRONS_PER = {  # as TIFF, ImageJ, OME and OpenSlide name their units
+    name: microns
+    for microns, names in {
+        1e-3: "nm nanometer",
+        1.0: "µm um micron micrometer \\u00B5m",
+        1e3: "mm millimeter",
+        1e4: "cm centimeter",
+        25_400.0: "inch",
+        1e6: "m meter",
+    }.items()
+    for name in names.split()
+}
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import tifffile
 
 from napari_panda.errors import PandaError, RefusedError, SlideError
 from napari_panda.slides.arrays import LARGEST_CHUNK_PIXELS, ArraySource, DecodedWhole
-from napari_panda.slides.source import check_size, square_spacing
+from napari_panda.slides.jpeg_tiles import JpegTiles
+from napari_panda.slides.source import MICRONS_PER, check_size, square_spacing
 
-MICRONS_PER = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "micron": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4, "inch": 25_400.0}
 RESOLUTION_UNITS: dict[int, str] = {tifffile.RESUNIT.INCH: "inch", tifffile.RESUNIT.CENTIMETER: "cm"}
 MOST_PAGES = 32  # that can be a pyramid's levels
 
@@ -48,7 +48,8 @@ def tiff_source(path: Path, file: tifffile.TiffFile) -> ArraySource:
             axes = series.axes.lower().replace("s", "c")
         file.filehandle.set_lock(True)
         arrays = [_array(path, level) for level in series.levels]
-        return ArraySource(path, arrays, axes, _spacing(file, number, page), page.iccprofile, file.close)
+        tiles = [JpegTiles(path, one.keyframe) if JpegTiles.suit(one.keyframe) else None for one in series.levels]
+        return ArraySource(path, arrays, axes, _spacing(file, number, page), page.iccprofile, file.close, tiles)
     except Exception as error:
         file.close()
         raise error if isinstance(error, PandaError) else damaged(path, error) from None

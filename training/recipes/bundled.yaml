@@ -19,7 +19,7 @@ slide_head:
   reads: [patterns]  # a hundred slides are too few to learn from features
 
 stages:
-  tiles: {epochs: 10, draws: 8192, learning_rate: 6.0e-4, mixup: 0.5}
+  tiles: {epochs: 6, draws: 8192, learning_rate: 6.0e-4, mixup: 0.5}
   slides: null
   head: null
   grade:  # on the other members' patterns, so that it learns how often a map is wrong
@@ -35,7 +35,6 @@ stages:
     weight_decay: 0.05
 
 folds: {count: 4}
-precision: bf16-mixed
 flips: 1
 half_weights: true
 card:
