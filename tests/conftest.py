@@ -6,14 +6,18 @@ from pathlib import Path
 
 import pytest
 
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch is imported: two processes share the tests
+
 import training.cli
 from napari_panda.cli import main as cli
 from napari_panda.synthetic import draw_biopsy, write_slide
 
 # Before napari is imported: neither its settings nor ours may touch the user's own.
 HOME = tempfile.TemporaryDirectory()
-for variable in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "NAPARI_PANDA_HOME", "NAPARI_PANDA_CACHE"):
+for variable in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "NAPARI_PANDA_HOME"):
     os.environ[variable] = HOME.name
+if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers inherit it, and so share their conversions
+    os.environ["NAPARI_PANDA_CACHE"] = HOME.name
 os.environ["NAPARI_CONFIG"] = str(Path(HOME.name) / "napari.yaml")
 os.environ["HF_HUB_OFFLINE"] = "1"
 

@@ -30,6 +30,8 @@ SHEET = {
     "encoder": {"architecture": "test_efficientnet", "pooling": "gem"},
     "slide_head": {"hidden": [16]},
 }
+TINY = ["encoder.name=test_efficientnet", "encoder.pretrained=false", "tiling.mpp=2", "tiling.tile_px=32"]
+TINY_BAGS = [*TINY, "stages.tiles.draws=128", "stages.head.draws=64", "stages.slides.gradient_tiles=32", "flips=1"]
 
 
 def table(out):
@@ -93,6 +95,15 @@ def strips(*boxes, size=(1024, 4096)):
     for left, top, right, bottom in boxes:
         image[top:bottom, left:right] = PINK
     return image
+
+
+def zero_inside_tile(path, index):
+    """Damage that a lenient JPEG decoder passes over."""
+    with tifffile.TiffFile(path) as file:
+        middle = file.pages.first.dataoffsets[index] + file.pages.first.databytecounts[index] // 2
+    with path.open("r+b") as file:
+        file.seek(middle)
+        file.write(bytes(4096))
 
 
 def damage_tiles(path, tiles, level=0):

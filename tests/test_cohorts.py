@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
@@ -109,6 +110,20 @@ def test_a_cluster_loads_the_model_once_a_worker_and_outlives_one(slides, small_
     assert [row["status"] for row in table(tmp_path / "out").values()] == ["graded"] * 6
     assert {(status, loads) for status, _, loads in counts} == {("graded", 1)}
     assert len({process for _, process, _ in counts}) <= 2
+
+
+def test_a_table_held_open_by_a_spreadsheet_does_not_stop_the_run(
+    run, slides, small_model, in_this_process, tmp_path, monkeypatch
+):
+    def locked(draft, target, real=Path.replace):
+        if target.name == "grades.csv":
+            raise PermissionError(13, "Access is denied")
+        return real(draft, target)
+
+    monkeypatch.setattr(cohort, "TABLE_EVERY_S", 0)
+    monkeypatch.setattr(Path, "replace", locked)
+    assert "Close any program" in run("grade", *slides[2:], "--out", tmp_path / "out", "--model", small_model)
+    assert len(list((tmp_path / "out").glob("*.json"))) == 4
 
 
 def test_a_model_that_does_not_load_ends_the_run(run, slides, in_this_process, tmp_path):

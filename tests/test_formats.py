@@ -20,7 +20,7 @@ import napari_panda as panda
 from napari_panda.slides.finding import find_slides, image_ids
 from napari_panda.slides.formats import is_whole_slide
 from napari_panda.slides.jpeg_tiles import JpegTiles
-from tests.helpers import PINK, glass
+from tests.helpers import PINK, glass, zero_inside_tile
 from training.data.cache import Entry
 from training.data.cutting import cut
 from training.data.sources import TileSet
@@ -127,11 +127,7 @@ def test_jpeg_tiles_are_decoded_directly_and_equal_openslides(tmp_path, space):
 
 def test_a_jpeg_tile_damaged_in_its_middle_is_not_passed_off_as_tissue(slide_file, biopsy):
     path = slide_file(biopsy.image[300:, 600:], lossless=False)
-    with tifffile.TiffFile(path) as file:
-        middle = file.pages.first.dataoffsets[0] + file.pages.first.databytecounts[0] // 2
-    with path.open("r+b") as file:
-        file.seek(middle)
-        file.write(bytes(4096))
+    zero_inside_tile(path, 0)
     with pytest.raises(panda.SlideError):
         panda.open_slide(path).read(0, 0, 64, 64, 1)
 
@@ -139,11 +135,7 @@ def test_a_jpeg_tile_damaged_in_its_middle_is_not_passed_off_as_tissue(slide_fil
 def test_a_damaged_jpeg_tile_of_an_ome_tiff_is_noticed(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.ome.tif", IMAGE, tile=(128, 128), compression="jpeg", metadata=OME)
     assert np.array_equal(panda.open_slide(path).pyramid[0].compute(), tifffile.imread(path))
-    with tifffile.TiffFile(path) as file:
-        middle = file.pages.first.dataoffsets[1] + file.pages.first.databytecounts[1] // 2
-    with path.open("r+b") as file:
-        file.seek(middle)
-        file.write(bytes(2048))
+    zero_inside_tile(path, 1)
     with pytest.raises(panda.SlideError):
         panda.open_slide(path).read(64, 0, 64, 64, 0.5)
 

@@ -101,7 +101,7 @@ class Run:
         """Never replace the model of a different run unasked."""
         key = digest(self.recipe, [(entry.path.name, getattr(entry.source, "label", 0)) for entry in entries])
         key_file = self.out / "work" / "run-key"
-        differs = not key_file.exists() or key_file.read_text() != key
+        differs = not key_file.exists() or key_file.read_text(encoding="utf-8") != key
         if self.cluster.first(lambda: differs and (self.out / "model").exists() and not self.overwrite):
             raise TrainingError(
                 f"{self.out} holds a model from another recipe or other data. Choose another --out, or add --overwrite."

@@ -31,7 +31,8 @@ def pave(path: Path, canvas: tuple[int, int], boxes: Sequence[tuple[int, int, in
         marked = (
             np.frombuffer(pattern, bool).reshape(factor, factor).repeat(TILE // factor, 0).repeat(TILE // factor, 1)
         )
-        pixels = np.where(marked[..., None], np.tile(tissue.reduce(factor), (factor, factor, 1)), np.uint8(GLASS))
+        repeated = np.tile(np.asarray(tissue.reduce(factor)), (factor, factor, 1))
+        pixels = np.where(marked[..., None], repeated, np.uint8(GLASS))
         return bytes(imagecodecs.jpeg8_encode(pixels, level=85))
 
     def tiles(factor: int) -> Iterator[bytes]:

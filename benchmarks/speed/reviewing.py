@@ -31,7 +31,7 @@ def _worklist(slides: list[Path]) -> tuple[float, float]:
         for number in range(SLIDES):
             (path := Path(name) / f"case {number // 10}" / f"{number}.tiff").parent.mkdir(exist_ok=True)
             path.hardlink_to(_local_copy(slides[-1 - number % 20], Path(name)))
-        opening = seconds(lambda: (panel.open_paths([Path(name)]), pause(0)))
+        opening = seconds(lambda: panel.open_paths([Path(name)])) + pause(0)
         assert len(panel.worklist.paths) == SLIDES
         freeze = pause(5)
         viewer.close()

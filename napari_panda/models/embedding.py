@@ -25,7 +25,9 @@ class Embedding(nn.Module):
         if tiling.layout == "bag":
             return encoder(pixels)[:, None]
         features = encoder.feature_map(pixels)
-        return torch.cat([encoder.pool(features, side).flatten(2) for side in (1, tiling.sheet_side)], dim=2).transpose(1, 2)
+        return torch.cat([encoder.pool(features, side).flatten(2) for side in (1, tiling.sheet_side)], dim=2).transpose(
+            1, 2
+        )
 
 
 class TorchEmbedder:

@@ -23,7 +23,7 @@ class _FolderSource(ArraySource):
         fill = int(array.fill_value or 0) >> 8 * (array.dtype.itemsize - 1)
         for top, left in product(range(0, height, down), range(0, width, across)):
             chunk = pixels[top : top + down, left : left + across]
-            for colour in np.flatnonzero(chunk[0, 0] == fill):
+            for colour in np.flatnonzero(chunk[0, 0] == fill).tolist():
                 box = x + left, y + top, chunk.shape[1], chunk.shape[0]
                 if (chunk[..., colour] == fill).all() and not self._is_empty(level, box, colour, fill):
                     raise SlideError(f"Part of {self._path.name} is missing. Copy the whole folder again.")

@@ -51,7 +51,8 @@ class WorklistView(QWidget):
         self.setMinimumWidth(270)
         for signal in (session.changed, grader.advanced, worklist.modelReset):
             signal.connect(self._refresh)
-        worklist.dataChanged.connect(qthrottled(lambda *_: self._refresh(), REFRESH_MS, parent=self))
+        refresh_soon = qthrottled(self._refresh, REFRESH_MS, parent=self)
+        worklist.dataChanged.connect(lambda: refresh_soon())
         grader.advanced.connect(self._sort_when_graded)
         self._refresh()
 

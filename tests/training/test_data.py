@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -16,7 +17,7 @@ from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score
 from napari_panda.synthetic import write_mask
 from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.tiles import plan_tiles, read_tiles
-from tests.helpers import glass, strips
+from tests.helpers import TINY, glass, strips
 from training.cluster import Cluster
 from training.data.cache import fill_cache
 from training.data.folds import assign_folds
@@ -174,3 +175,13 @@ def test_reviews_become_labels_and_undrawn_tissue_stays_unlabelled(slide_file, t
     assert set(entries["3"].index().classes) == {-1} and set(entries["3/4"].index().classes) == {2}
     assert len(entries["2"].index().tissue) < 0.8 * len(entries["3"].index().tissue)
     assert not [p for p in take_inventory(DataOptions(tmp_path / "data", reviewer="First"))[1] if p.image_id == "1"]
+
+
+def test_a_cluster_cuts_the_same_tiles(cohort, tmp_path):
+    sources, recipe = take_inventory(DataOptions(cohort))[0][:2], load_recipe("default", TINY)
+    here, _ = fill_cache(tmp_path / "here", sources, recipe, Cluster())
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        there, _ = fill_cache(tmp_path / "there", sources, recipe, Cluster(scheduler=cluster.scheduler_address))
+    for ours, theirs in zip(here, there, strict=True):
+        positions = np.arange(len(ours.index().grid))
+        assert len(positions) and np.array_equal(ours.tiles(positions), theirs.tiles(positions))

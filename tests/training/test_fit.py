@@ -10,12 +10,11 @@ from safetensors.numpy import load_file
 
 import napari_panda as panda
 from napari_panda.synthetic import write_cohort
+from tests.helpers import TINY, TINY_BAGS
 from training.calibration import fit_calibration, operating_point
 from training.predictions import Graded, to_predictions
 from training.tables import Label
 
-TINY = ["encoder.name=test_efficientnet", "encoder.pretrained=false", "tiling.mpp=2", "tiling.tile_px=32"]
-BAGS = [*TINY, "stages.tiles.draws=128", "stages.head.draws=64", "stages.slides.gradient_tiles=32", "flips=1"]
 SHEETS = [*TINY, "tiling.sheet_side=4"]
 
 
@@ -31,7 +30,7 @@ def arguments(cohort, cache):
 @pytest.fixture(scope="module")
 def bag_run(command, arguments, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "bags"
-    assert not command(*arguments(out, "default", BAGS))
+    assert not command(*arguments(out, "default", TINY_BAGS))
     return out
 
 
@@ -84,9 +83,9 @@ def test_a_slide_is_predicted_by_the_member_that_never_saw_it(bag_run, cohort):
 
 def test_a_finished_run_is_not_repeated_nor_replaced_by_another(bag_run, command, arguments, capsys):
     before = (bag_run / "model" / "model.json").read_bytes()
-    assert not command(*arguments(bag_run, "default", BAGS))
+    assert not command(*arguments(bag_run, "default", TINY_BAGS))
     assert "Epoch" not in capsys.readouterr().out
-    assert "--overwrite" in command(*arguments(bag_run, "default", BAGS, "--seed=1"))
+    assert "--overwrite" in command(*arguments(bag_run, "default", TINY_BAGS, "--seed=1"))
     assert (bag_run / "model" / "model.json").read_bytes() == before
 
 
@@ -110,6 +109,16 @@ def test_a_frozen_run_from_a_model_keeps_its_encoder_and_claims_no_figures(bag_r
     changed = {name.split(".")[0] for name in parent if not np.array_equal(parent[name], child[name])}
     assert changed == {"pattern_head", "attention", "slide_head"}
     assert panda.load_model(tmp_path).spec.validation == "Not validated."
+
+
+def test_fixed_layers_stay_while_the_others_learn_from_blended_tiles(bag_run, command, arguments, tmp_path):
+    settings = [*TINY_BAGS, "stages.slides=null", "stages.tiles.mixup=1", "stages.tiles.fixed_layers=[conv_stem]"]
+    assert not command(*arguments(tmp_path, "default", settings, "--start-from", bag_run, "--folds=1"))
+    parent, child = weights_of(bag_run), weights_of(tmp_path)
+    same = [
+        np.array_equal(parent[name], child[name]) for name in parent if name.endswith(("stem.weight", "head.weight"))
+    ]
+    assert same == [False, True, False]  # the encoder's last layer, its first, and the pattern head
 
 
 def test_the_gleason_cnn_reports_each_class_on_its_test_slides(command, cohort, tmp_path):
@@ -175,7 +184,7 @@ def test_a_killed_run_resumes_to_the_same_weights(command, arguments, tmp_path, 
 def test_two_processes_share_a_run(arguments, tmp_path, monkeypatch):
     if sys.platform == "linux":
         monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    options = arguments(tmp_path / "run", "default", BAGS, "--devices=2", "--cache", tmp_path / "cache")
+    options = arguments(tmp_path / "run", "default", TINY_BAGS, "--devices=2", "--cache", tmp_path / "cache")
     done = subprocess.run([sys.executable, "-m", "training", *options], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("The model is in") == 1
