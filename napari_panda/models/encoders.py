@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from napari_panda.models import triton_first  # noqa: F401
+
+# isort: split
 import timm
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,5 @@
 import shutil
+from importlib import import_module
 
 import pytest
 from qtpy.QtCore import QEvent, QPointF, Qt
@@ -16,6 +17,7 @@ LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 def window(qapp):
     """One real window for all tests, since it and its grading process take seconds to start."""
     viewer, panel = open_window([])
+    import_module("napari_panda.models.encoders")  # as a script in napari's console does; it must not crash
     yield viewer, panel
     viewer.close()
 
