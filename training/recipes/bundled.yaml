@@ -47,7 +47,7 @@ card:
   weaknesses:
     - Its design was chosen on the same slides that it is measured on, so the figures are optimistic.
     - It calls benign tissue cancer too often, above all at a lab that it has not seen. Nearly all its benign tissue
-      comes from one lab, and in cross-validation it called both benign Radboud biopsies cancer.
+      comes from one lab, and in cross-validation it called 12 of 70 benign slides cancer, five of them ISUP 4 or 5.
     - It seldom finds pattern 5, and so undergrades ISUP 5. Only six of its slides are ISUP 2, 3 or 5.
     - It has not been taught inflammation, atrophy, HGPIN, treatment effect or other tumours as such.
     - No whole slide from outside PANDA has been tested.
