@@ -118,5 +118,5 @@ def test_opening_grading_and_exporting_touch_no_network(tmp_path, biopsy_path):
     command = [sys.executable, "-c", "from napari_panda.cli.main import main; main()", *arguments]
     subprocess.run(command, env=environment, check=True, capture_output=True)
     assert (tmp_path / "log").read_text().splitlines() == ["watching"] * 2
-    assert list(tmp_path.glob("encoders/*/encoder.xml"))
+    assert list(tmp_path.glob("encoders/*/f32.xml"))
     assert "://" not in next((tmp_path / "out").glob("*.html")).read_text(encoding="utf-8").replace("://www.w3.org", "")

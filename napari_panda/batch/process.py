@@ -102,8 +102,12 @@ class GradingProcess:
             self._send(Cancel(number))
 
     def close(self) -> None:
+        self._closed = True
+        self.stop()
+
+    def stop(self) -> None:
+        """Drop all work. The next request starts a new process."""
         with self._lock:
-            self._closed = True
             self._pending.clear()
             if self._child:
                 self._child.kill()
@@ -145,6 +149,7 @@ class GradingProcess:
                 if isinstance(reply, Grading | NoGrade | Installed | Returned):
                     self._pending.discard(number)
                 self._on_reply(number, reply)
+                del reply  # or a closed slide's result would stay until the next
             with self._lock:
                 self._child, lost, self._pending = None, self._pending, set()
             for number in sorted(lost):

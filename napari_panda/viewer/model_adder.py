@@ -67,6 +67,6 @@ class ModelAdder(QWidget):
 
     def _finish(self) -> None:
         self._request = None
-        self.process.close()
+        self.process.stop()
         self.activity.hide()
         self._buttons.show()

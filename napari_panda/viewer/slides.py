@@ -97,6 +97,7 @@ class OpenSlides(QObject):
         added = [layer for layer in layers if layer not in self.states]
         gone = [self.states.pop(layer) for layer in list(self.states) if layer not in layers]
         self.states |= {layer: SlideState(SlideReview(layer.metadata[SLIDE_KEY])) for layer in added}
+        self._passing = self._passing if self._passing in self.states else None
         for state in gone:
             state.slide.forget_pixels()
             self.closed.emit(state)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QApplication
 from napari_panda import Reviewer
 from napari_panda.viewer.window import open_window
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = 60_000
 LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 
