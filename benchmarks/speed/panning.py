@@ -60,5 +60,6 @@ def _pan(path: Path, corners: list[tuple[int, int]], peer: bool, drawn: bool) ->
 
     pause(0.5)
     times = [seconds(partial(step, *corner)) for corner in corners]
+    assert not drawn or layer.data_level == 0
     viewer.close()
     return statistics.mean(times[1:])

@@ -11,7 +11,10 @@ from safetensors.torch import load_file
 import napari_panda as panda
 from benchmarks.speed.common import Bench, seconds, shown, versus
 from napari_panda.models.allocator import keep_freed_memory
+from napari_panda.models.catalogue import BUNDLED
+from napari_panda.models.compiled import has_bfloat16
 from napari_panda.models.member import save_network
+from napari_panda.models.model import kept_model
 from napari_panda.models.network import Network
 from napari_panda.models.spec import MemberSpec, ModelSpec, read_spec
 from napari_panda.models.writing import write_model
@@ -37,7 +40,7 @@ def measure(bench: Bench) -> Iterator[str]:
             yield versus(
                 f"{work}, the grade", grade, "tuned PyTorch", bench.apart(_pytorch, folder, path, device, True)
             )
-            if device == "cpu":
+            if device == "cpu" and has_bfloat16():
                 yield versus(
                     f"{work}, without bfloat16", bench.apart(_ours, folder, path, device, False)[1], "plain", plain
                 )
@@ -81,8 +84,9 @@ def _ours(folder: Path, path: Path, device: str, bfloat16: bool = True) -> tuple
         with panda.open_slide(path) as slide:
             panda.grade(slide, models[0], **options)
 
-    grade(grade_only=not bfloat16)
-    return loading, seconds(lambda: grade(grade_only=True), 2), seconds(grade, 2) if bfloat16 else 0
+    kept_model(BUNDLED, device)
+    grade(grade_only=True)
+    return loading, seconds(lambda: grade(grade_only=True)), seconds(grade) if bfloat16 else 0
 
 
 @torch.inference_mode()
@@ -97,7 +101,7 @@ def _pytorch(folder: Path, path: Path, device: str, tuned: bool) -> float:
 
     def grade(members: list[Network]) -> None:
         pixels = members[0].prepare(sheet_of(path).to(device)).contiguous(memory_format=layout)
-        with torch.autocast(device, torch.bfloat16, enabled=tuned):
+        with torch.autocast(device, torch.bfloat16, enabled=tuned and (device != "cpu" or has_bfloat16())):
             for network in members:
                 network.slide_head(network.encoder(pixels)).cpu()
 

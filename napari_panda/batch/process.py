@@ -36,6 +36,15 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Preview:
+    """Find a slide's tissue while the user looks at it. There is no reply."""
+
+    number: int
+    path: Path
+    mpp: float | None
+
+
+@dataclass(frozen=True)
 class Install:
     number: int
     source: str
@@ -68,7 +77,7 @@ class Devices:
     names: tuple[str, ...]
 
 
-Order = Request | Install | Call
+Order = Request | Preview | Install | Call
 Reply = Progress | Grading | NoGrade | Devices | Installed | Returned
 
 
@@ -89,6 +98,9 @@ class GradingProcess:
     ) -> int:
         path, mpp = (slide.path, slide.mpp_override) if slide else (None, None)
         return self._request(Request(next(self._numbers), path, mpp, model, device, region), answered=slide is not None)
+
+    def preview(self, slide: Slide) -> int:
+        return self._request(Preview(next(self._numbers), slide.path, slide.mpp_override), answered=False)
 
     def install(self, source: str) -> int:
         return self._request(Install(next(self._numbers), source), answered=True)

@@ -1,5 +1,6 @@
 """The child of GradingProcess: reads requests from standard input, and writes replies to standard output."""
 
+import gc
 import os
 import pickle
 import queue
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import psutil
+from cachetools import LRUCache, cached
 
 from napari_panda.batch.outcome import NoGrade
 from napari_panda.batch.process import (
@@ -18,6 +20,7 @@ from napari_panda.batch.process import (
     Install,
     Installed,
     Order,
+    Preview,
     Reply,
     Request,
     Returned,
@@ -25,7 +28,10 @@ from napari_panda.batch.process import (
 )
 from napari_panda.grading.result import Grading, Progress
 from napari_panda.review.record import stored_text
-from napari_panda.slides.slide import open_slide
+from napari_panda.slides.fingerprint import state_of
+from napari_panda.slides.slide import Slide, open_slide
+from napari_panda.tissue.detection import find_tissue
+from napari_panda.tissue.mask import TissueMask
 
 BEHIND_THE_WINDOW = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)  # Windows' class, or a niceness
 
@@ -52,10 +58,11 @@ def main() -> None:
         except OSError:  # the parent is gone
             os._exit(0)
 
+    gc.set_threshold(50_000)  # importing torch would spend a fifth of its time on collections
     threading.Thread(target=listen, daemon=True).start()
     while True:
         request = requests.get()
-        for reply in _serve(request):
+        for reply in () if request.number in cancelled else _serve(request):
             if request.number in cancelled:
                 break
             send(request.number, reply)
@@ -65,6 +72,9 @@ def _serve(request: Order) -> Iterator[Reply]:
     try:
         if isinstance(request, Call):
             yield Returned(request.function(request.argument))
+        elif isinstance(request, Preview):
+            with suppress(Exception), open_slide(request.path, request.mpp) as slide:  # grading will say what is wrong
+                _kept_tissue(slide)
         else:
             yield from _grade(request) if isinstance(request, Request) else _install(request)
     except Exception as error:
@@ -85,10 +95,15 @@ def _grade(request: Request) -> Iterator[Reply]:
     model = kept_model(request.model, request.device)
     if request.path:
         with open_slide(request.path, request.mpp) as slide:
-            for step in grade_steps(slide, model, region=request.region):
+            for step in grade_steps(slide, model, region=request.region, find=_kept_tissue):
                 if isinstance(step, Grading):
                     stored_text(step)
                 yield step
+
+
+@cached(LRUCache(2), key=lambda slide: (slide.path, slide.mpp, state_of(slide.path)))
+def _kept_tissue(slide: Slide) -> TissueMask:
+    return find_tissue(slide)
 
 
 def _install(request: Install) -> Iterator[Reply]:

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that the viewer never loads torch, nor grading Qt."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -36,6 +37,7 @@ def view(
         console.print("There is no display for the viewer, so the synthetic sample is graded here.\n")
         print_sample()
     else:
+        gc.disable()  # until the window is open
         from napari_panda.viewer.binding import require_qt
 
         require_qt()

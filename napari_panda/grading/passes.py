@@ -14,8 +14,11 @@ from napari_panda.models.distributions import Probabilities
 from napari_panda.models.member import Member, Opinion
 from napari_panda.models.model import TILE_BATCH
 from napari_panda.slides.slide import Slide
+from napari_panda.slides.source import Rgb
 from napari_panda.tissue.grid import Cells, Grid
 from napari_panda.tissue.tiles import TilePlan, Tiling, assemble_sheet, read_tiles
+
+FIRST_BATCH = 16  # so that a heatmap begins at once
 
 
 @dataclass
@@ -62,7 +65,7 @@ class Pass:
         return part
 
     def _run_bag(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
-        for batch, tiles, readable in self._batches(slide, TILE_BATCH):
+        for batch, tiles, readable in self._batches(slide, TILE_BATCH, FIRST_BATCH):
             embedded = {member: member.embed(tiles) for member in dict.fromkeys(self.graders + self.mappers)}
             for member in self.graders:
                 self._features.setdefault(member, []).append(embedded[member][torch.tensor(readable)])
@@ -94,9 +97,10 @@ class Pass:
         self._require_tiles(slide)
         self.first_opinion_mm2 = float(self.scores[0].area_mm2.sum())
 
-    def _batches(self, slide: Slide, size: int) -> Iterator[tuple[slice, NDArray[np.uint8], NDArray[np.bool_]]]:
-        for index, (tiles, readable) in enumerate(read_tiles(slide, self.plan, size)):
-            yield slice(index * size, index * size + len(tiles)), tiles, readable
+    def _batches(self, slide: Slide, size: int, first: int = 0) -> Iterator[tuple[slice, Rgb, NDArray[np.bool_]]]:
+        start = 0
+        for tiles, readable in read_tiles(slide, self.plan, size, first):
+            yield slice(start, start := start + len(tiles)), tiles, readable
 
     def _record(self, batch: slice, readable: NDArray[np.bool_], *columns: Probabilities | None) -> TileScores:
         scores = TileScores(self.plan.grid, self.plan.cells[batch], self.plan.tissue[batch], *columns)

@@ -44,11 +44,13 @@ def grade_steps(
     region: shapely.Geometry | None = None,
     specimen: Specimen | None = None,
     grade_only: bool = False,
+    find: Callable[[Slide], TissueMask] = find_tissue,
 ) -> Iterator[Progress | Grading]:
     """Yields Progress, and last the Grading. Stop iterating to cancel.
 
     `region`, in µm, is graded alone. `specimen` replaces what the tissue's shape suggests.
     `grade_only` skips the cores, and the pattern map that a model without one would borrow.
+    `find` may be one that remembers.
     """
     graders = [member for member in model.members if member.spec.network.slide_head]
     if not graders and region is None:
@@ -57,7 +59,7 @@ def grade_steps(
         )
     model.check_resolution(slide.known_mpp)
     yield Progress("Finding the tissue", 0.0)
-    mask = find_tissue(slide) if region is None else restricted(find_tissue(slide), region)
+    mask = find(slide) if region is None else restricted(find(slide), region)
     if not mask.mm2(Area.TISSUE):
         raise RefusedError("There is no tissue in that region.")
     pattern_model, mappers = _mappers(slide, model, borrow=not grade_only)

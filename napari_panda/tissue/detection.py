@@ -26,18 +26,23 @@ def find_tissue(slide: Slide) -> TissueMask:
     _check_size(slide)
     tint = _check_background(slide)
     grid = Grid.covering(slide.size_um, _mask_spacing(slide))
-    areas, with_eosin = np.zeros(grid.shape, np.uint8), 0
-    for rows, columns in grid.blocks(BLOCK_PX):
+    areas = np.zeros(grid.shape, np.uint8)
+
+    def classify(rows: slice, columns: slice) -> int:
+        """Returns how many of the block's pixels show eosin."""
         top, left = max(rows.start - MARGIN_PX, 0), max(columns.start - MARGIN_PX, 0)
         height, width = areas[top : rows.stop + MARGIN_PX, left : columns.stop + MARGIN_PX].shape
         pixels, unreadable = _read(slide, Grid(left * grid.cell_um, top * grid.cell_um, grid.cell_um, height, width))
-        if pixels.min() < CLEAR or unreadable.any():
-            found = classify_pixels(pixels, grid.cell_um, tint)
-            found[unreadable] = Area.UNREADABLE
-            own = slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
-            areas[rows, columns] = found[own]
-            with_eosin += int(shows_eosin(pixels[own][found[own] == Area.TISSUE]).sum())
-    _check_stain(slide, TissueMask(grid, areas), with_eosin * grid.cell_mm2)
+        if pixels.min() >= CLEAR and not unreadable.any():
+            return 0
+        found = classify_pixels(pixels, grid.cell_um, tint)
+        found[unreadable] = Area.UNREADABLE
+        own = slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
+        areas[rows, columns] = found[own]
+        return int(shows_eosin(pixels[own][found[own] == Area.TISSUE]).sum())
+
+    eosin_mm2 = sum(grid.map_blocks(BLOCK_PX, classify)) * grid.cell_mm2
+    _check_stain(slide, TissueMask(grid, areas), eosin_mm2)
     mark_blur(slide, grid, areas)
     mask = TissueMask(grid, areas)
     if (blurred := mask.mm2(Area.BLUR) / mask.mm2(Area.TISSUE, Area.BLUR)) > MOST_BLURRED_SHARE:

@@ -30,19 +30,16 @@ def mark_blur(slide: Slide, grid: Grid, areas: NDArray[np.uint8]) -> None:
     cells = Grid.covering(grid.size_um, CELL * grid.cell_um)
     share = cells.share_of(areas, grid.cell_um, [Area.TISSUE])
     scores = np.ones(cells.shape, np.float32)
-    for rows, columns in cells.blocks(BLOCK):
-        if (judged := share[rows, columns] > 0.2).any():
-            (top, left), (bottom, right) = np.argwhere(judged).min(axis=0), np.argwhere(judged).max(axis=0) + 1
-            top, bottom, left, right = (
-                top + rows.start,
-                bottom + rows.start,
-                left + columns.start,
-                right + columns.start,
-            )
+
+    def score(rows: slice, columns: slice) -> None:
+        if len(judged := np.argwhere(share[rows, columns] > 0.2) + (rows.start, columns.start)):  # noqa: RUF005
+            (top, left), (bottom, right) = judged.min(axis=0), judged.max(axis=0) + 1
             size = (right - left) * CELL * FINER, (bottom - top) * CELL * FINER
             with suppress(SlideError):  # grading will meet it again, and count it as lost
                 pixels = slide.read(left * cells.cell_um, top * cells.cell_um, *size, grid.cell_um / FINER)
                 scores[top:bottom, left:right] = sharpness(pixels)
+
+    cells.map_blocks(BLOCK, score)
     # Cells without any structure say nothing themselves, and go with the blurred ones that they touch.
     labels, count = ndimage.label(~(scores >= MIN_SHARPNESS) & (share > 0.2), np.ones((3, 3)))
     blurred = (np.bincount(labels[scores < MIN_SHARPNESS], minlength=count + 1) >= FEWEST_CELLS)[labels] & (labels > 0)

@@ -1,13 +1,17 @@
 """A square grid laid over a slide."""
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+T = TypeVar("T")
 Cells = NDArray[np.intp]  # (n, 2): row, column
 SHARE_BLOCK_PX = 512
 
@@ -70,6 +74,11 @@ class Grid:
                     share = sums / np.expand_dims(np.diff(along).clip(1), 1 - axis)
                 shares[rows, columns] = share.clip(0, 1)
         return shares
+
+    def map_blocks(self, side: int, work: Callable[[slice, slice], T]) -> list[T]:
+        """`work` on the rows and columns of each block, on several threads."""
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
+            return list(threads.map(lambda block: work(*block), self.blocks(side)))
 
     def blocks(self, side: int) -> Iterator[tuple[slice, slice]]:
         """The grid in square parts of at most `side` cells."""

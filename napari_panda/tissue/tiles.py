@@ -79,21 +79,25 @@ def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.
     return TilePlan(grid, tiling.tile_px, mpp, cells, tissue[tuple(cells.T)], inked)
 
 
-def read_tiles(slide: Slide, plan: TilePlan, batch: int) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
-    """The plan's tiles in batches, and which of them could be read (the others are white). Reads one batch ahead."""
-    corners = plan.grid.centres(plan.cells) - plan.tile_px * plan.mpp / 2
+def read_tiles(slide: Slide, plan: TilePlan, batch: int, first: int = 0) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
+    """The plan's tiles in batches, and which of them could be read (the others are white). Reads one batch ahead.
 
-    def read(start: int) -> tuple[Rgb, NDArray[np.bool_]]:
-        tiles, readable = _read_batch(slide, corners[start : start + batch], plan.tile_px, plan.mpp)
+    `first` gives the first batch another size.
+    """
+    corners = plan.grid.centres(plan.cells) - plan.tile_px * plan.mpp / 2
+    batches = np.split(corners, range(first or batch, len(corners), batch))
+
+    def read(corners: NDArray[np.float64]) -> tuple[Rgb, NDArray[np.bool_]]:
+        tiles, readable = _read_batch(slide, corners, plan.tile_px, plan.mpp)
         if plan.inked:
-            for tile, (x, y) in zip(tiles, corners[start:], strict=False):
+            for tile, (x, y) in zip(tiles, corners, strict=True):
                 tile[plan.inked.sampled(Grid(x, y, plan.mpp, plan.tile_px, plan.tile_px)) == Area.INK.value] = WHITE
         return tiles, readable
 
     with ThreadPoolExecutor(1) as reader:
-        ahead = reader.submit(read, 0)
-        for start in range(batch, len(corners), batch):
-            current, ahead = ahead, reader.submit(read, start)
+        ahead = reader.submit(read, batches[0])
+        for following in batches[1:]:
+            current, ahead = ahead, reader.submit(read, following)
             yield current.result()
         yield ahead.result()
 

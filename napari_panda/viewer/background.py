@@ -1,5 +1,6 @@
 """Grading that the user does not wait for: the worklist's slides, and cores that they have edited."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +19,7 @@ from napari_panda.viewer.session import Session
 from napari_panda.viewer.worklist_model import WorklistModel
 
 Submit = Callable[..., int]
+PREVIEWED_UM2 = 600e6
 
 
 class WorklistGrader(QObject):
@@ -98,3 +100,20 @@ class CoreGrader(QObject):
         if number in self._asked and isinstance(reply, Grading):
             review, outline = self._asked[number]
             self._session.attempt(lambda: review.set_area_grade(outline, reply))
+
+
+class Previewer(QObject):
+    """Has the tissue of an ungraded slide found before the click. It cannot be stopped, so a large slide waits."""
+
+    def __init__(self, session: Session, process: GradingProcess) -> None:
+        super().__init__(session)
+        self._session, self._process = session, process
+        self._request: int | None = None
+        session.slides.changed.connect(self.look)
+
+    def look(self) -> None:
+        if self._request is not None:
+            self._process.cancel(self._request)
+        review, self._request = self._session.review, None
+        if review and not review.result and review.slide.mpp and math.prod(review.slide.size_um) < PREVIEWED_UM2:
+            self._request = self._process.preview(review.slide)

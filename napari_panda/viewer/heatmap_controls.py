@@ -16,7 +16,7 @@ from napari_panda.viewer.style import Palette, label, row, stack
 
 TOGGLE_KEY = "H"
 EOSIN = QColor("#ecc3da")  # what clear parts of the legend show through to
-REDRAW_MS = 150  # drawing after every batch would take the cores from grading
+REDRAW_MS = 600  # drawing after every batch would take the cores from grading
 HINT = "Point at the tissue to see its values.\n"
 
 
@@ -96,7 +96,7 @@ class HeatmapControls(QWidget):
 
     def draw_soon(self) -> None:
         if not self._soon.isActive():
-            self._soon.start(REDRAW_MS)
+            self._soon.start(REDRAW_MS if self.isVisibleTo(self.parentWidget()) else 0)
 
     def read_cursor(self) -> None:
         y, x = self._viewer.cursor.position[-2:]

@@ -16,7 +16,7 @@ from napari_panda.review.worklist import link_tables_in
 from napari_panda.slides.finding import find_slides
 from napari_panda.slides.slide import Slide
 from napari_panda.viewer.activity import Replies
-from napari_panda.viewer.background import CoreGrader, WorklistGrader
+from napari_panda.viewer.background import CoreGrader, Previewer, WorklistGrader
 from napari_panda.viewer.camera import MAGNIFICATIONS
 from napari_panda.viewer.cores_view import CoresView
 from napari_panda.viewer.drops import Drops
@@ -62,6 +62,7 @@ class GradingPanel(QWidget):
         self._apply_theme()
         self.session.changed.emit()
         self._load_model()
+        Previewer(self.session, self._replies.process).look()
 
     def open_paths(self, paths: list[Path]) -> None:
         """Slides and folders join the worklist, and the first one that opens is shown."""

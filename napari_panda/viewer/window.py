@@ -1,5 +1,6 @@
 """napari with the panel docked, for people who came for the panel."""
 
+import gc
 from pathlib import Path
 
 import napari
@@ -22,6 +23,8 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
     window.setGeometry(window.screen().availableGeometry())  # at once, unlike maximising, so the first view fits
     window.showMaximized()
     QApplication.processEvents()
+    gc.freeze()  # or each full collection would walk all of napari, and stall the window for 0.2 s
+    gc.enable()
     if paths:
         panel.open_paths(paths)
     return viewer, panel
