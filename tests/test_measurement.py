@@ -141,7 +141,10 @@ def test_a_cores_answer_is_that_of_the_core_alone(tmp_path, slide_file, network)
     result = panda.grade(slide, model)
     alone = panda.grade(slide, model, region=result.cores[1].outline.buffer(40))
     assert len(result.cores) == 2 and len(alone.tiles) < 0.6 * len(result.tiles)
-    assert result.core_answers[1].uncalibrated == pytest.approx(alone.answer.uncalibrated, abs=0.01)
+    if network is SHEET:
+        assert result.core_answers == (None, None) and alone.answer
+    else:
+        assert result.core_answers[1].uncalibrated == pytest.approx(alone.answer.uncalibrated, abs=0.01)
     with pytest.raises(panda.RefusedError, match="no tissue in that region"):
         panda.grade(slide, model, region=box(0, 0, 20, 20))
 

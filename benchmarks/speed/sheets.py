@@ -27,22 +27,22 @@ MEMBERS, SIDE, TILE = 5, 8, 192
 def measure(bench: Bench) -> Iterator[str]:
     folder = bench.scratch / "five-b3"
     if not folder.exists():
-        bench.apart(_write, folder, bench.real[0])
+        bench.apart(_write, folder)
     slides = [path for path in bench.real if (panda.open_slide(path).mpp or 1) < 0.6]
-    for path in (slides[0], slides[-1]):
+    for path in (slides[-1], slides[0]):
         for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:
-            loading, grade, whole = bench.apart(_ours, folder, path, device)
+            sheets, loading, grade, whole = bench.apart(_ours, folder, path, device)
             plain = bench.apart(_pytorch, folder, path, device, False)
             work = f"{path.stem[:8]} on {device}"
-            yield f"{work}: loading {shown(loading)}"
+            yield f"{work}: its tissue fills {sheets:g} sheets, of which PyTorch sees one; loading {shown(loading)}"
             yield versus(f"{work}, the grade", grade, "plain PyTorch", plain)
-            yield versus(f"{work}, with the pattern map and each core", whole, "plain PyTorch's grade", plain)
+            yield versus(f"{work}, with the pattern map", whole, "plain PyTorch's grade", plain)
             yield versus(
                 f"{work}, the grade", grade, "tuned PyTorch", bench.apart(_pytorch, folder, path, device, True)
             )
             if device == "cpu" and has_bfloat16():
                 yield versus(
-                    f"{work}, without bfloat16", bench.apart(_ours, folder, path, device, False)[1], "plain", plain
+                    f"{work}, without bfloat16", bench.apart(_ours, folder, path, device, False)[2], "plain", plain
                 )
 
 
@@ -56,23 +56,18 @@ def sheet_of(path: Path) -> torch.Tensor:
     return torch.from_numpy(darkest.swapaxes(1, 2).reshape(1, SIDE * TILE, SIDE * TILE, 3)).permute(0, 3, 1, 2)
 
 
-@torch.no_grad()
-def _write(folder: Path, slide: Path) -> None:
-    """Untrained, but with batch norms that have seen tissue, so that no side slows down on vanishing numbers."""
-    start, weights = Start(load_recipe("paper", ["encoder.pretrained=false"])), []
+def _write(folder: Path) -> None:
+    """ImageNet's encoders, which are fetched, under untrained heads."""
+    start, weights = Start(load_recipe("paper")), []
     for number in range(MEMBERS):
         network = start.network(number, number)
-        for module in network.encoder.modules():
-            if isinstance(module, torch.nn.BatchNorm2d):
-                module.momentum = 1.0
-        network.embed(sheet_of(slide)[..., :576, :576])
         save_network(network, path := folder.with_name(f"{number}.safetensors"))
         weights.append(path)
     members = (MemberSpec(weights="w.safetensors", network=start.spec),) * MEMBERS
     write_model(folder, ModelSpec(name="five-b3", licence="CC0", coarsest_mpp=2.5, members=members), weights)
 
 
-def _ours(folder: Path, path: Path, device: str, bfloat16: bool = True) -> tuple[float, float, float]:
+def _ours(folder: Path, path: Path, device: str, bfloat16: bool = True) -> tuple[float, ...]:
     if not bfloat16:
         from napari_panda.models import compiled
 
@@ -80,13 +75,12 @@ def _ours(folder: Path, path: Path, device: str, bfloat16: bool = True) -> tuple
     models = []
     loading = seconds(lambda: models.append(panda.load_model(folder, device)))
 
-    def grade(**options: bool) -> None:
+    def grade(**options: bool) -> int:
         with panda.open_slide(path) as slide:
-            panda.grade(slide, models[0], **options)
+            return -(-len(panda.grade(slide, models[0], **options).tiles.cells) // SIDE**2)
 
     kept_model(BUNDLED, device)
-    grade(grade_only=True)
-    return loading, seconds(lambda: grade(grade_only=True)), seconds(grade) if bfloat16 else 0
+    return grade(grade_only=True), loading, seconds(lambda: grade(grade_only=True)), seconds(grade) if bfloat16 else 0
 
 
 @torch.inference_mode()

@@ -1,6 +1,5 @@
 """Running the members that share a tiling over one slide."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -45,23 +44,16 @@ class Pass:
         """Yields the share done, and the tiles just finished."""
         yield from self._run_bag(slide) if self.tiling.layout == "bag" else self._run_sheets(slide)
 
-    def part(self, slide: Slide, chosen: Callable[[Grid, Cells], NDArray[np.bool_]]) -> "Pass | None":
-        """This finished pass on some of its tiles, if any of them were read. Bags need no new inference."""
+    def part(self, chosen: Callable[[Grid, Cells], NDArray[np.bool_]]) -> "Pass | None":
+        """This finished pass over a bag, on some of its tiles, if any of them were read. It needs no new inference."""
         plan, scores = self.plan, joined(self.scores)
         planned, scored = chosen(plan.grid, plan.cells) & (plan.tissue > 0), chosen(plan.grid, scores.cells)
         if not scored.any():
             return None
-        part = Pass(
-            self.tiling, replace(plan, cells=plan.cells[planned], tissue=plan.tissue[planned]), self.graders, []
-        )
-        if self.tiling.layout == "sheet":
-            deque(part.run(slide), maxlen=0)
-        else:
-            part.scores = [scores[scored]]
-            part._features = {
-                member: [torch.cat(parts)[torch.tensor(scored)]] for member, parts in self._features.items()
-            }
-            part._judge_bag()
+        plan = replace(plan, cells=plan.cells[planned], tissue=plan.tissue[planned])
+        part = Pass(self.tiling, plan, self.graders, [], [scores[scored]])
+        part._features = {member: [torch.cat(parts)[torch.tensor(scored)]] for member, parts in self._features.items()}
+        part._judge_bag()
         return part
 
     def _run_bag(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:

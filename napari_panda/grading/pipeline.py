@@ -81,10 +81,10 @@ def grade_steps(
     pieces = tissue_pieces(mask)
     specimen = specimen or ("biopsy" if region else suggest_specimen(pieces))
     cores = find_cores(pieces) if specimen == "biopsy" and not (grade_only or region) else []
-    core_answers = [opinion] if len(cores) == 1 else []
-    for number in range(len(core_answers), len(cores)):
-        yield Progress("Grading each core", 1.0)
-        core_answers.append(_core_answer(slide, model, passes, own_tiles, partial(_in_core, cores, number)))
+    core_answers = [
+        opinion if len(cores) == 1 else _core_answer(model, passes, own_tiles, partial(_in_core, cores, number))
+        for number in range(len(cores))
+    ]
     provenance = _provenance(slide, model, pattern_model)
     yield Grading(
         opinion=opinion,
@@ -103,10 +103,15 @@ def _in_core(cores: list[Core], number: int, grid: Grid, cells: Cells) -> NDArra
 
 
 def _core_answer(
-    slide: Slide, model: Model, passes: list[Pass], tiles: TileScores | None, chosen: Callable[[Grid, Cells], NDArray]
+    model: Model, passes: list[Pass], tiles: TileScores | None, chosen: Callable[[Grid, Cells], NDArray]
 ) -> Answer | None:
-    """None for a core too small for a tile, or one that looks benign but was only partly read."""
-    parts = [part for current in passes if (part := current.part(slide, chosen))]
+    """None for a core too small for a tile, or one that looks benign but was only partly read.
+
+    None also from sheet models, for which each core would take as long as the slide. Grade it as a region.
+    """
+    if any(current.tiling.layout == "sheet" for current in passes):
+        return None
+    parts = [part for current in passes if (part := current.part(chosen))]
     if not parts:
         return None
     answer = decide(model, parts, tiles[chosen(tiles.grid, tiles.cells)].pattern_areas_mm2 if tiles else None)

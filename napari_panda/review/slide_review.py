@@ -104,11 +104,11 @@ class SlideReview:
         self.journal.change({self._area_key(outline): grade}, undoable=False)
 
     def core_answer(self, core: Core) -> Answer | None:
-        """None for an edited core that this result's model has not graded yet."""
+        """None for a core that this result's model has not graded yet."""
         if not self.result:
             return None
         for found, answer in zip(self.result.cores, self.result.core_answers, strict=True):
-            if found.outline.equals_exact(core.outline, 0.5):
+            if answer and found.outline.equals_exact(core.outline, 0.5):
                 return answer
         stored = self.area_grade(core.outline)
         return stored.answer if stored and stored.model_version == self.result.provenance.model_version else None

@@ -80,17 +80,22 @@ class WorklistGrader(QObject):
 
 
 class CoreGrader(QObject):
-    """A merged or split core gets its own distribution, if the chosen model is the one that graded its slide."""
+    """A merged or split core, or a sheet model's, gets its own distribution, if the chosen model graded its slide."""
 
-    def __init__(self, session: Session, submit: Submit) -> None:
+    def __init__(self, session: Session, submit: Submit, process: GradingProcess) -> None:
         super().__init__(session)
-        self._session, self._submit = session, submit
+        self._session, self._submit, self._process = session, submit, process
         self._asked: dict[int, tuple[SlideReview, shapely.Geometry]] = {}
         session.changed.connect(self._ask)
-        session.slides.changed.connect(lambda: self._asked.clear())
 
     def _ask(self) -> None:
-        if not (review := self._session.review):
+        """Only for the slide on show, and never ahead of a grade that the user waits for."""
+        state = self._session.state
+        review = state.review if state and not state.running else None
+        for number in [number for number, (asker, _) in self._asked.items() if asker is not review]:
+            self._process.cancel(number)
+            del self._asked[number]
+        if not review:
             return
         for core in review.cores:
             if not review.core_answer(core) and (review, core.outline) not in self._asked.values():

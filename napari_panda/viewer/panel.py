@@ -52,7 +52,7 @@ class GradingPanel(QWidget):
         self.worklist = WorklistModel(self.session, self)
         self._graders = (
             WorklistGrader(self.session, self.worklist, self._submit, self._replies.process),
-            CoreGrader(self.session, self._submit),
+            CoreGrader(self.session, self._submit, self._replies.process),
         )
         self._dock: Any = None
         self._build(Palette.of(viewer.theme))
