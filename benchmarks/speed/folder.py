@@ -2,6 +2,7 @@
 
 import csv
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -37,8 +38,13 @@ def _ours(slides: Path, out: Path) -> tuple[float, int]:
 def _wsinfer(slides: Path, out: Path, script: Path, tiling: dict) -> tuple[float, int]:
     """Through the two functions that its command calls, since the command itself first fetches a list of models."""
     os.environ["HF_HUB_OFFLINE"] = "1"
+    multiprocessing.set_start_method("fork", force=True)  # as its command has it on Linux
 
     def run() -> None:
+        import zarr.storage
+
+        # WSInfer 0.6 patches this class of zarr 2 on import, though its OpenSlide backend never uses it.
+        vars(zarr.storage).setdefault("KVStore", type("KVStore", (), {}))
         from wsinfer.modellib.models import LocalModelTorchScript
         from wsinfer.modellib.run_inference import run_inference
         from wsinfer.patchlib import segment_and_patch_directory_of_slides
