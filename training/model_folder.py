@@ -44,4 +44,5 @@ def validation_line(figures: Sequence[Figure], caveat: str = "") -> str:
         return f"Not validated. {caveat}".strip()
     first = figures[0]
     interval = " (95% CI {:.2f}–{:.2f})".format(*first.interval) if first.interval else ""
-    return f"{first.name} {first.value:.2f}{interval} on {first.measured_on}. {caveat}".strip()
+    name = first.name.replace("QWK", "Weighted kappa")  # pathologists read this line
+    return f"{name} {first.value:.2f}{interval} on {first.measured_on}. {caveat}".strip()

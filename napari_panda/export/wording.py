@@ -112,13 +112,17 @@ def area_grade(graded: AreaGrade) -> str:
     return short_grade(graded.answer) if graded.answer else short_score(graded.map_score or BENIGN)
 
 
+def case_title(name: str) -> str:
+    return name if name.casefold().startswith("case") else f"Case {name}"
+
+
 def worklist_lines(slide: Summary) -> tuple[str, str]:
     """The model's state, and the review's."""
     model = "Model: hidden" if slide.hidden and slide.graded else "No slide grade" if slide.graded else "Not graded"
     if slide.answer:
         model = f"Model: {short_grade(slide.answer)}{' ⚑' * slide.disagrees}"
     elif slide.problem:
-        model = "Cannot be graded"
+        model = "Needs its pixel size" if "does not state its pixel size" in slide.problem else "Cannot be graded"
     if not slide.verdicts:
         return model, "In progress" if slide.annotated else "Unreviewed"
     return model, f"✓ {VERDICTS[slide.verdicts[0].finding]}"

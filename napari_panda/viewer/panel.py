@@ -47,6 +47,7 @@ class GradingPanel(QWidget):
         super().__init__()
         self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # napari's proxy would hide layers' identity
         self._window = viewer.window._qt_window  # napari has no public way to its canvas
+        self._canvas = self._window.findChild(QOpenGLWidget)
         self.session = Session(viewer, self)
         self._replies = Replies(self)
         self.worklist = WorklistModel(self.session, self)
@@ -92,8 +93,7 @@ class GradingPanel(QWidget):
         self.worklist_view = WorklistView(session, self.worklist, self._graders[0])
         self.worklist_view.setParent(self)
         self.worklist_view.hide()
-        canvas = self._window.findChild(QOpenGLWidget)
-        self.sketch, self.overview = Sketch(session, canvas), OverviewMap(session, canvas)
+        self.sketch, self.overview = Sketch(session, self._canvas), OverviewMap(session, self._canvas)
 
     def _lay_out(self) -> None:
         pages: dict[str, tuple[QWidget, ...]] = {
@@ -140,6 +140,7 @@ class GradingPanel(QWidget):
             (self._viewer.cursor.events.position, self.heatmap_controls.read_cursor),
         ]
         events += [(self._viewer.layers.selection.events.active, self._share_keys)]
+        events += [(self._viewer.layers.events.removing, self._before_removal), (self._viewer.events.help, self._hush)]
         for event, slot in events:
             event.connect(slot)
         endings = [self._replies.process.close, self.settings.adder.process.close, self.session.slides.detach]
@@ -173,6 +174,15 @@ class GradingPanel(QWidget):
         active = self._viewer.layers.selection.active
         for shortcut in self._shortcuts:
             shortcut.setEnabled(active is None or isinstance(active, napari.layers.Image))
+
+    def _hush(self) -> None:
+        """napari's hints name its own keys, which are ours for now."""
+        if self._shortcuts[0].isEnabled():
+            self._viewer.help = ""
+
+    def _before_removal(self) -> None:
+        """napari frees a layer's buffers in whichever OpenGL context is current. In the wrong one, drawing crashes."""
+        self._canvas.makeCurrent()
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         if event and event.type() == QEvent.Type.WindowActivate:

@@ -1,6 +1,7 @@
 """napari with the panel docked, for people who came for the panel."""
 
 import gc
+import warnings
 from pathlib import Path
 
 import napari
@@ -14,6 +15,7 @@ NAPARI_DOCKS = ("layer controls", "layer list")  # the Window menu brings them b
 
 def open_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
     qt_main_window.SHOW_QT_WARNING = False  # that PyQt5 is deprecated is nothing a pathologist can act on
+    warnings.filterwarnings("ignore", "System theme detection requires a Qt6 backend")
     viewer = napari.Viewer(title="napari-panda")
     _, panel = viewer.window.add_plugin_dock_widget("napari-panda", "Prostate grading")
     window = panel.window()

@@ -111,7 +111,7 @@ class WorklistView(QWidget):
             self.list.setCurrentIndex(index)
         name, paths = self._worklist.case_of(state.slide.path)
         case = summarise_case([self._worklist.summary(path).seen_by(self._session.reviewer) for path in paths])
-        set_text(self.case, "\n".join([f"Case {name}", *wording.case_lines(case)]))
+        set_text(self.case, "\n".join([wording.case_title(name), *wording.case_lines(case)]))
 
     def showEvent(self, event: object) -> None:
         self._refresh()

@@ -7,7 +7,8 @@ import pytest
 import tifffile
 from PIL import Image
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel, QMessageBox
+from qtpy.QtGui import QOpenGLContext
+from qtpy.QtWidgets import QLabel, QMessageBox, QOpenGLWidget
 
 import napari_panda as panda
 from napari_panda.export import wording
@@ -238,3 +239,19 @@ def test_a_closed_slide_leaves_nothing_behind(viewer, panel, drop, grade, click,
     viewer.add_image(glass())  # napari holds on to the last active layer
     wait(lambda: gc.collect() is None or not any(reference() is not None for reference in kept))
     assert str(biopsy_path) not in [file.path for file in psutil.Process().open_files()]
+
+
+def test_layers_are_freed_in_the_canvass_own_context(viewer, panel, slide_file, qtbot):
+    canvas, contexts = panel.window().findChild(QOpenGLWidget), []
+
+    def note():
+        contexts.append(QOpenGLContext.currentContext())
+
+    viewer.layers.events.removed.connect(note)
+    for width in (700, 3000, 900):
+        canvas.doneCurrent()
+        panel.session.slides.go_to(slide_file(glass(512, width), name=f"{width}.tiff"))
+        qtbot.wait(50)
+    viewer.layers.events.removed.disconnect(note)
+    assert contexts == [canvas.context()] * 2
+    assert not viewer.help
