@@ -17,7 +17,7 @@ from napari_panda.grading.spots import suspicious_spots
 from napari_panda.review.entries import VERDICTS
 from napari_panda.review.reviewer import Reviewer
 from napari_panda.review.slide_review import SlideReview
-from napari_panda.review.worklist import summarise, summarise_case
+from napari_panda.review.worklist import Summary, summarise, summarise_case
 from napari_panda.sample import slide_title
 
 BAR, CHOSEN_BAR, TRACK = "#9aa3b0", "#1f6fd0", "#e8e8e8"
@@ -29,8 +29,14 @@ def slide_report(review: SlideReview, reviewer: Reviewer = ANYONE) -> str:
     return _render("slide.html", slide=_view(review, reviewer, overview=(700, 250), spots=5))
 
 
-def case_report(name: str, reviews: Iterable[SlideReview], reviewer: Reviewer = ANYONE) -> str:
-    slides = [_view(review, reviewer, overview=(170, 50), spots=1) for review in reviews]
+def case_report(name: str, reviews: Iterable[SlideReview | Summary], reviewer: Reviewer = ANYONE) -> str:
+    """A Summary stands for a slide that cannot be opened."""
+    slides = [
+        _view(one, reviewer, overview=(170, 50), spots=1)
+        if isinstance(one, SlideReview)
+        else {"title": slide_title(one.path), "summary": one, "model": None}
+        for one in reviews
+    ]
     case = summarise_case([slide["summary"] for slide in slides])
     models = dict.fromkeys(slide["model"] for slide in slides if slide["model"])
     return _render("case.html", name=name, slides=slides, case=case, models=models)

@@ -7,13 +7,13 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QFileDialog, QMenu, QPushButton
 
-from napari_panda.errors import ReviewError
+from napari_panda.errors import PandaError, ReviewError
 from napari_panda.export.geojson import read_geojson, to_geojson
 from napari_panda.export.report import case_report, slide_report
 from napari_panda.export.table import write_worklist
 from napari_panda.files import write_text
 from napari_panda.review.slide_review import SlideReview, open_review
-from napari_panda.review.worklist import summary_of
+from napari_panda.review.worklist import Summary, summary_of
 from napari_panda.viewer.pdf import write_pdf
 from napari_panda.viewer.session import Session
 from napari_panda.viewer.worklist_model import WorklistModel
@@ -101,10 +101,15 @@ class ExportButton(QPushButton):
             self._session.informed.emit(" ".join(told))
 
 
-def _opened(paths: list[Path]) -> Iterator[SlideReview]:
+def _opened(paths: list[Path]) -> Iterator[SlideReview | Summary]:
     for path in paths:
-        with open_review(path) as review:
-            yield review
+        try:
+            review = open_review(path)
+        except PandaError as error:
+            yield Summary(path, problem=str(error))
+        else:
+            with review:
+                yield review
 
 
 def _write_report(path: Path, html: str) -> None:

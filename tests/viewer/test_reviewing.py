@@ -177,6 +177,13 @@ def test_reports_and_regions_go_out_and_come_back(graded, panel, tab, click, dra
     assert graded.measurement.score == "3+5" and "Regions imported: 1." in panel.messages.notice.text()
 
 
+def test_a_slide_that_cannot_be_opened_costs_the_case_report_only_its_row(graded, panel, export, tmp_path):
+    (tmp_path / "cut.tiff").write_bytes(b"II*")
+    panel.worklist.add([tmp_path / "cut.tiff"])
+    page = export("case", "case.html").read_text(encoding="utf-8")
+    assert "cut.tiff cannot be opened" in page and "0 of 2 slides signed" in page and "3+3" in page
+
+
 def test_from_a_folder_through_review_to_a_retrained_model(
     panel, viewer, click, wait, press, tab, drag, command, tmp_path
 ):
