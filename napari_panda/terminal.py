@@ -8,6 +8,7 @@ from rich.console import Console
 
 from napari_panda.errors import PandaError
 
+HELP_OPTIONS = {"help_option_names": ["--help", "-h"]}
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

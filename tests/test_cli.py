@@ -64,3 +64,8 @@ def test_files_that_are_not_results_are_never_replaced(run, biopsy_path, tmp_pat
     (tmp_path / name).write_text("{}")
     assert "would be replaced" in run("grade", biopsy_path, "--out", tmp_path)
     assert (tmp_path / name).read_text() == "{}"
+
+
+@pytest.mark.parametrize(("option", "shown"), [("--version", "napari-panda 0."), ("-h", "Grade prostate")])
+def test_the_usual_options_are_not_taken_for_slides(run, capsys, option, shown):
+    assert run(option) == 0 and shown in capsys.readouterr().out

@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from napari_panda.terminal import console, run_app
+from napari_panda.terminal import HELP_OPTIONS, console, run_app
 from training.errors import TrainingError
 
 if TYPE_CHECKING:
     from training.cluster import Cluster
     from training.data.inventory import DataOptions
 
-app = typer.Typer(help="Train and evaluate prostate grading models.", no_args_is_help=True, add_completion=False)
+app = typer.Typer(
+    help="Train and evaluate prostate grading models.",
+    no_args_is_help=True,
+    add_completion=False,
+    context_settings=HELP_OPTIONS,
+)
 
 Data = Annotated[
     Path, Option(help="PANDA's folder, slides with a table, reviewed slides, or tiles in folders by class.")
@@ -115,7 +120,7 @@ def evaluate(
     labels: Annotated[Path, Option(help="The CSV or Excel table of true grades.")],
     out: Annotated[Path, Option(help="The folder for metrics.json and report.html.")],
     predictions: Annotated[Path | None, Option(help="A table of predicted grades.")] = None,
-    column: Annotated[str | None, Option(help="Its column of grades, if that is not plain.")] = None,
+    column: Annotated[str | None, Option(help="Its column of predicted grades, where several could be.")] = None,
     model: Annotated[str | None, Option(help="A model to grade --slides with, in place of --predictions.")] = None,
     slides: Annotated[Path | None, Option(help="The folder of slides for --model.")] = None,
     against: Annotated[Path | None, Option(help="A second system's predictions, for McNemar's test.")] = None,

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,14 +13,26 @@ from typer import Argument, Option
 from napari_panda.cli import models
 from napari_panda.errors import PandaError
 from napari_panda.sample import sample_path
-from napari_panda.terminal import console, run_app
+from napari_panda.terminal import HELP_OPTIONS, console, run_app
 
 app = typer.Typer(
     help="Grade prostate biopsy slides. Research use, not for diagnosis.\n\n"
     "With no command, `napari-panda [SLIDE | FOLDER ...]` opens the viewer.",
     add_completion=False,
+    context_settings=HELP_OPTIONS,
 )
 app.add_typer(models.app, name="models")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        console.print(f"napari-panda {version('napari-panda')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(_: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
+    pass
 
 
 @app.command()
@@ -77,5 +90,5 @@ def grade(
 
 def main() -> None:
     arguments = sys.argv[1:]
-    has_command = bool(arguments) and arguments[0] in ("view", "grade", "models", "--help")
+    has_command = bool(arguments) and arguments[0] in ("view", "grade", "models", "--help", "-h", "--version")
     run_app(app, "napari-panda", arguments if has_command else ["view", *arguments])

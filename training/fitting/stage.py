@@ -43,6 +43,10 @@ class Curves(Callback):
             figures = ", ".join(f"{name} {row[name]:.3f}" for name in CURVE_COLUMNS if name in row)
             console.print(f"  Epoch {trainer.current_epoch + 1} of {trainer.max_epochs}: {figures}")
 
+    def on_exception(self, trainer: lightning.Trainer, _: lightning.LightningModule, exception: BaseException) -> None:
+        if isinstance(exception, KeyboardInterrupt) and trainer.is_global_zero:
+            console.print("Stopped. The same command goes on from the last whole epoch.")
+
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self._rows}
 
