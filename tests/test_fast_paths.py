@@ -16,7 +16,8 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 
 @pytest.fixture(scope="module")
 def slides(shared_data):
-    return [panda.open_slide(path) for path in sorted((shared_data / "panda-mini" / "train_images").iterdir())[:40:8]]
+    by_size = sorted((shared_data / "panda-mini" / "train_images").iterdir(), key=lambda path: path.stat().st_size)
+    return [panda.open_slide(path) for path in by_size[:24:4]]
 
 
 def largest_change(slides, *models):

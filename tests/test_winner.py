@@ -95,7 +95,8 @@ def test_blob_ids_are_gits():
 def test_the_downloaded_model_scores_as_the_original_package_does(run, published, image, slide_file, capsys):
     assert not run("models", "get", "panda-winner", "--yes")
     assert "CC BY-NC 4.0" in capsys.readouterr().out
-    result = panda.grade(panda.open_slide(slide_file(image, mpp=1.94)), panda.load_model("panda-winner", "cpu"))
+    model = panda.load_model("panda-winner", "cpu", fast=False)
+    result = panda.grade(panda.open_slide(slide_file(image, mpp=1.94)), model)
     with torch.no_grad():
         even, odd = (network(their_sheet(image)).sigmoid()[0].numpy() for network in published[1][:2])
         in_rgb = published[1][0](their_sheet(image).flip(1)).sigmoid()[0].numpy()

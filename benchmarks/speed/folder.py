@@ -28,6 +28,7 @@ def measure(bench: Bench) -> Iterator[str]:
             ours, our_tiles = bench.apart(_ours, slides, Path(name) / "ours")
             theirs, their_tiles = bench.apart(_wsinfer, slides, Path(name) / "theirs", script, tiling)
         yield versus(f"{title}, {our_tiles} tiles", ours, f"WSInfer, {their_tiles} tiles", theirs)
+        yield versus(f"{title}, each tile", ours / our_tiles, "WSInfer", theirs / their_tiles)
 
 
 def _ours(slides: Path, out: Path) -> tuple[float, int]:

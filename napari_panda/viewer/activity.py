@@ -1,5 +1,6 @@
 """Work in another process, as the window sees it."""
 
+import math
 from contextlib import suppress
 
 from qtpy.QtCore import QObject, Signal
@@ -36,4 +37,4 @@ class Activity(QWidget):
     def show_progress(self, progress: Progress) -> None:
         self.step.setText(f"{progress.step}…")
         self.bar.setRange(0, 100 if progress.done else 0)
-        self.bar.setValue(round(100 * progress.done))
+        self.bar.setValue(math.ceil(100 * progress.done))
