@@ -31,7 +31,7 @@ def slide_report(review: SlideReview, reviewer: Reviewer = ANYONE) -> str:
 
 def case_report(name: str, reviews: Iterable[SlideReview | Summary], reviewer: Reviewer = ANYONE) -> str:
     """A Summary stands for a slide that cannot be opened."""
-    slides = [
+    slides: list[dict[str, Any]] = [
         _view(one, reviewer, overview=(170, 50), spots=1)
         if isinstance(one, SlideReview)
         else {"title": slide_title(one.path), "summary": one, "model": None}

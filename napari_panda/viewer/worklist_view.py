@@ -1,6 +1,8 @@
 """The worklist's dock."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QModelIndex, QSize, Qt
@@ -51,7 +53,7 @@ class WorklistView(QWidget):
         self.setMinimumWidth(270)
         for signal in (session.changed, grader.advanced, worklist.modelReset):
             signal.connect(self._refresh)
-        refresh_soon = qthrottled(self._refresh, REFRESH_MS, parent=self)
+        refresh_soon: Callable[[], Any] = qthrottled(self._refresh, REFRESH_MS, parent=self)
         worklist.dataChanged.connect(lambda: refresh_soon())
         grader.advanced.connect(self._sort_when_graded)
         self._refresh()
