@@ -85,7 +85,8 @@ def test_a_crash_costs_one_row_which_is_tried_again(run, slides, small_model, tm
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_a_stopped_run_leaves_no_process_and_resumes(run, slides, small_model, in_this_process, tmp_path, name):
     arguments = ["grade", tmp_path / "in", "--out", tmp_path / "out", "--model", small_model]
-    command = [sys.executable, "-u", "-c", "from napari_panda.cli.main import main; main()", *arguments]
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
+    command = [sys.executable, "-u", "-c", f"{heed}; from napari_panda.cli.main import main; main()", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         next(line for line in process.stdout if b"ISUP" in line)
         assert len(psutil.Process(process.pid).children()) == 1
