@@ -14,6 +14,7 @@ import torch
 import napari_panda as panda
 from napari_panda.export.report import slide_report
 from napari_panda.models.embedding import Embedding
+from napari_panda.review.record import from_record, to_record
 from napari_panda.review.store import BESIDE
 from napari_panda.tissue.detection import find_tissue
 from tests.helpers import BAG, painted_result, strips, write_model
@@ -120,3 +121,11 @@ def test_opening_grading_and_exporting_touch_no_network(tmp_path, biopsy_path):
     assert (tmp_path / "log").read_text().splitlines() == ["watching"] * 2
     assert list(tmp_path.glob("encoders/*/f32.xml"))
     assert "://" not in next((tmp_path / "out").glob("*.html")).read_text(encoding="utf-8").replace("://www.w3.org", "")
+
+
+@pytest.mark.parametrize("fault", [{"gleason": "3+1"}, {"isup": 7}, {"distribution": [1.0]}])
+def test_a_stored_answer_that_is_no_grade_counts_as_damage(biopsy_path, fault):
+    record = to_record(painted_result(panda.open_slide(biopsy_path), lambda x, y: 3 + 0 * x))
+    record["opinion"] |= fault
+    with pytest.raises(ValueError, match="not a grade"):
+        from_record(record)

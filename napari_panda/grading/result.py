@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from napari_panda.grading.gleason import ISUP_OF_SCORE
 from napari_panda.grading.measurement import Measurement, TissueMap
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.models.distributions import expected_grade
@@ -32,6 +33,12 @@ class Answer:
     published_grade: int  # decoded as in the papers, for reproducing their tables
     tissue_seen: float  # the share of the tissue that the grade rests on
     operating_point: float
+
+    def __post_init__(self) -> None:
+        """A stored answer may be damaged."""
+        sizes = {len(shares) for shares in (self.distribution, self.uncalibrated, *self.members)}
+        if self.isup not in range(6) or self.gleason not in (None, *ISUP_OF_SCORE) or sizes != {6}:
+            raise ValueError("it is not a grade")
 
     @property
     def cancer_probability(self) -> float:

@@ -44,6 +44,12 @@ def _known_verdict(finding: str) -> str:
     return finding
 
 
+def _known_score(score: str) -> str:
+    if score not in ISUP_OF_SCORE:
+        raise ValueError("it is not a Gleason score")
+    return score
+
+
 Outline = Annotated[str, AfterValidator(_geometry)]
 
 
@@ -72,7 +78,7 @@ class AreaGrade(Strict):
 
     kind: Literal["area_grade"] = "area_grade"
     answer: Answer | None
-    map_score: str | None
+    map_score: Annotated[str, AfterValidator(_known_score)] | None
     model: str
     model_version: str
     validation: str
