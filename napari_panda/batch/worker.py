@@ -58,7 +58,7 @@ def main() -> None:
         except OSError:  # the parent is gone
             os._exit(0)
 
-    gc.set_threshold(50_000)  # importing torch would spend a fifth of its time on collections
+    gc.set_threshold(50_000)  # fewer collections while torch is imported
     threading.Thread(target=listen, daemon=True).start()
     while True:
         request = requests.get()
