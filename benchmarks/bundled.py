@@ -12,7 +12,7 @@ import numpy as np
 import typer
 
 import napari_panda as panda
-from napari_panda.slides.slide import resample
+from napari_panda.slides.blocks import resample
 from napari_panda.slides.source import Rgb
 from napari_panda.synthetic import write_slide
 from napari_panda.terminal import console

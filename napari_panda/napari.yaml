@@ -15,8 +15,8 @@ contributions:
   readers:
     - command: napari-panda.read
       filename_patterns:
-        ["*.svs", "*.tif", "*.tiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.czi", "*.vms", "*.vmu", "*.svslide", "*.dcm",
-         "*.btf", "*.zarr"]
+        ["*.svs", "*.avs", "*.tif", "*.tiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.czi", "*.vms", "*.vmu", "*.svslide", "*.dcm",
+         "*.btf", "*.tf2", "*.tf8", "*.qptiff", "*.zarr"]
       accepts_directories: true
   sample_data:
     - command: napari-panda.sample

@@ -1,17 +1,21 @@
 import csv
+import gzip
 import json
 import re
+import zipfile
 
 import pytest
 import shapely
 from shapely import box
 
 import napari_panda as panda
-from napari_panda.export.geojson import read_geojson, to_geojson
+from napari_panda.export.geojson import to_geojson
+from napari_panda.export.qupath_import import read_geojson
 from napari_panda.export.report import case_report, slide_report
 from napari_panda.export.table import write_worklist
 from napari_panda.review.worklist import summarise
-from tests.helpers import painted_result, strips
+from tests.helpers import BAG, always, painted_result, strips, write_model
+from tests.slide_files import tinted
 
 REVIEWER = panda.Reviewer("<i>first</i>")
 SQUARE = {"type": "Polygon", "coordinates": [[[100, 100], [200, 100], [200, 200], [100, 200], [100, 100]]]}
@@ -88,11 +92,76 @@ def test_qupaths_own_files_are_imported(imported):
     regions, skipped = imported(features)
     assert [(finding, round(area.area)) for finding, area in regions.values()] == [
         ("4", 40_000),
-        ("3", 20_000),
         ("excluded", 40_000),
+        ("3", 20_000),
     ]
     assert skipped.total() == 4 and "class “Tumor”" in skipped
     assert imported(features[0])[0].keys() < regions.keys()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_small_region_lies_on_one_that_encloses_it(review, imported, order):
+    whole = shapely.geometry.mapping(box(0, 0, 2048, 384))
+    regions, _ = imported([feature({"name": "Gleason 4"}), feature({"name": "Benign"}, whole)][::order])
+    review.add_regions(regions, REVIEWER)
+    assert review.measurement.score == "4+4"
+
+
+def test_a_region_that_was_drawn_over_stays_covered_through_qupath(review, imported):
+    review.add_region("5", box(500, 200, 700, 400), REVIEWER)
+    review.add_region("benign", box(0, 0, 4096, 768), REVIEWER)
+    regions, _ = imported(to_geojson(review.slide.mpp, None, review.regions))
+    assert [finding for finding, _ in regions.values()] == ["benign"]
+
+
+@pytest.mark.parametrize(
+    ("classification", "findings"),
+    [
+        ({"names": ["Tumor", "Gleason 4"]}, ["4"]),
+        ({"name": "Tumor: Gleason pattern 5"}, ["5"]),
+        ({"name": "Gleason 4+4"}, ["4"]),
+        ({"name": "GS 3 + 3 = 6"}, ["3"]),
+        ({"name": "Gleason 4: Cribriform"}, ["cribriform"]),
+        ({"name": "Gleason 4: PNI"}, ["4", "perineural"]),
+        ({"name": "Gleason 4+3"}, []),
+        ({"name": "Tumor: 3+"}, []),
+        ({"name": "Benign: Gleason 3"}, []),
+        ({"name": "Grade group 4"}, []),
+    ],
+)
+def test_derived_classes_and_pure_scores(imported, classification, findings):
+    assert [finding for finding, _ in imported([feature(classification)])[0].values()] == findings
+
+
+def test_detections_are_not_corrections(imported):
+    cell, tile, old = (feature({"name": "Gleason 5"}) for _ in range(3))
+    cell["properties"]["objectType"], tile["properties"]["object_type"], old["id"] = "cell", "tile", "PathCellObject"
+    assert imported([cell, tile, old]) == ({}, {"cells and other detections": 3})
+
+
+def test_compressed_exports_are_imported(review, imported, tmp_path):
+    text = json.dumps([feature({"name": "G4"})])
+    (tmp_path / "a.geojson.GZ").write_bytes(gzip.compress(text.encode()))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.geojson", text)
+    for name in ("a.geojson.GZ", "a.zip"):
+        assert read_geojson(tmp_path / name, review.slide) == imported(text)
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(text.encode())[:30])
+    with pytest.raises(panda.ReviewError, match="cannot be imported"):
+        read_geojson(tmp_path / "cut.gz", review.slide)
+
+
+def test_tissue_that_was_left_out_is_told_in_every_table_and_report(run, biopsy, slide_file, tmp_path):
+    image = biopsy.image.copy()
+    image[:, 1000:1300] = tinted(image[:, 1000:1300], (64, 166, 140))
+    path, model = slide_file(image), write_model(tmp_path / "m", BAG, change=always(2))
+    assert not run("grade", path, "--out", tmp_path / "out", "--report", "--model", model)
+    with panda.open_review(path) as review:
+        review.set_result(panda.grade(review.slide, panda.load_model(model)))
+        write_worklist(tmp_path / "worklist.csv", [summarise(review)], {path: "1"})
+        texts = [slide_report(review), case_report("1", [review])]
+    texts += [(tmp_path / name).read_text("utf-8") for name in ("worklist.csv", "out/grades.csv", "out/slide.html")]
+    assert all("is obscured, and was not graded. It could change the grade." in text for text in texts)
 
 
 @pytest.mark.parametrize(

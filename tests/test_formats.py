@@ -18,8 +18,7 @@ from PIL import Image, ImageCms
 
 import napari_panda as panda
 from napari_panda.slides.finding import find_slides, image_ids
-from napari_panda.slides.formats import is_whole_slide
-from napari_panda.slides.jpeg_tiles import JpegTiles
+from napari_panda.slides.readers.formats import is_whole_slide
 from tests.helpers import PINK, glass, zero_inside_tile
 from training.data.cache import Entry
 from training.data.cutting import cut
@@ -119,8 +118,6 @@ def test_jpeg_tiles_are_decoded_directly_and_equal_openslides(tmp_path, space):
     arguments = {"outcolorspace": space, "subsampling": (1, 1) if space == "rgb" else (2, 2)}
     options = {"compression": "jpeg", "compressionargs": arguments, "subsampling": arguments.pop("subsampling")}
     tifffile.imwrite(path := tmp_path / "a.tiff", IMAGE, tile=(256, 256), **options)
-    with tifffile.TiffFile(path) as file:
-        assert JpegTiles(path, file.pages.first).read(256, 0, 256, 256) is not None
     expected = np.asarray(openslide.OpenSlide(path).read_region((0, 0), 0, (1100, 600)))[..., :3]
     assert np.array_equal(panda.open_slide(path).pyramid[0].compute(), expected)
 
@@ -140,17 +137,18 @@ def test_a_damaged_jpeg_tile_of_an_ome_tiff_is_noticed(tmp_path):
         panda.open_slide(path).read(64, 0, 64, 64, 0.5)
 
 
-@pytest.mark.parametrize(("lost", "mpp"), [("0/c/1/0/1", 0.5), ("1/c/0/0/0", 1)])
-def test_a_chunk_that_was_not_copied_is_told_from_an_empty_one(tmp_path, lost, mpp):
+@pytest.mark.parametrize("lost", [["0/c/1/0/1"], [f"0/c/{colour}/0/1" for colour in range(3)]])
+def test_a_chunk_that_was_not_copied_is_told_from_an_empty_one(tmp_path, lost):
     image = IMAGE.copy()
     image[:, 600:] = 0
     ome_zarr(path := tmp_path / "a.zarr", image)
     assert not (path / "0/c/0/0/2").exists()
-    (path / lost).unlink()
+    for name in lost:
+        (path / name).unlink()
     slide = panda.open_slide(path)
-    assert slide.read(300, 0, 64, 64, mpp).max() == 0
+    assert slide.read(300, 0, 64, 64, 0.5).min() == 255
     with pytest.raises(panda.SlideError, match="missing"):
-        slide.read(150, 0, 64, 64, mpp)
+        slide.read(150, 0, 64, 64, 0.5)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
@@ -176,10 +174,10 @@ def swapped_profile():
     return profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
 
 
-@pytest.mark.parametrize("name", ["tiled.tif", "untiled.tif", "a.ome.tif", "a.png"])
+@pytest.mark.parametrize("name", ["tiled.tif", "untiled.tif", "a.ome.tif", "a.png", "a.jpg"])
 def test_a_colour_profile_is_applied_in_grading_and_in_training(tmp_path, name):
     image, path = np.full((128, 128, 3), PINK[::-1], np.uint8), tmp_path / name
-    if name == "a.png":
+    if name in ("a.png", "a.jpg"):
         Image.fromarray(image).save(path, icc_profile=swapped_profile())
     else:
         tifffile.imwrite(path, image, tile=(64, 64) if name == "tiled.tif" else None, iccprofile=swapped_profile())

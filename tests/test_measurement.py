@@ -117,10 +117,36 @@ def test_an_excluded_stretch_is_neither_core_nor_tumour(two_cores):
     )
 
 
-def test_levels_count_once_by_the_most_involved_and_excluded_cores_not_at_all(two_cores):
-    lower_focus = [("5", box(1000, 1400, 2000, 2400))]
-    levels = tissue_map(two_cores, two_foci, lambda cores: [replace(core, level_group=1) for core in cores])
-    assert (levels.measure(lower_focus).positive_cores, levels.measure(lower_focus).score) == ((1, 1), "3+4")
+def test_levels_count_once_with_the_longest_tumour_and_the_findings_of_all(two_cores):
+    def low_grade_above(x, y):
+        return 3 * ((y < 1200) & (x > 1280) & (x < 3328))
+
+    levels = tissue_map(two_cores, low_grade_above, lambda cores: [replace(core, level_group=1) for core in cores])
+    below = box(1000, 1400, 2600, 2400)
+    measured = levels.measure([("cribriform", below), ("perineural", below)])
+    (core,) = [core for core in measured.cores if core.counts]
+    assert (measured.positive_cores, measured.score, core.score) == ((1, 1), "3+4", "3+4")
+    assert measured.features == core.features == ("cribriform", "perineural")
+    assert (core.length_mm, core.tumour_mm) == pytest.approx((10.24, 2.05), rel=0.03)
+
+
+def test_crumbs_are_not_cores():
+    crumbs = [box(0, 0, 1000, 400), box(3000, 4000, 3800, 4400), box(0, 8000, 220, 8220)]
+    assert len(find_cores(crumbs)) == 1
+    (core,) = find_cores([*crumbs, box(8000, 0, 8700, 9000)])
+    assert all(core.outline.contains(crumb) for crumb in crumbs)
+
+
+def test_serial_sections_are_proposed_as_levels_and_other_cores_are_not(slide_file, bundled):
+    shape = {"length_mm": 4.5, "width_mm": 0.5, "mpp": 2, "bend": 0.2}
+    one, other = (draw_biopsy({3: 0.2, 5: 0.3}, seed=seed, **shape).image for seed in (3, 4))
+    next_section = (255 * (one[::-1, ::-1] / 255) ** 0.8).astype(np.uint8)
+    result = panda.grade(panda.open_slide(slide_file(np.vstack([one, other, next_section]), mpp=2)), bundled)
+    assert [core.level_group for core in result.cores] == [1, None, 1]
+    assert result.measurement.positive_cores[1] == 2
+
+
+def test_an_excluded_core_counts_nowhere(two_cores):
     without_upper = tissue_map(two_cores, two_foci, lambda cores: [replace(cores[0], excluded=True), cores[1]])
     assert (without_upper.measure().positive_cores, without_upper.measure().score) == ((0, 1), "0+0")
 

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_panda as panda
-from napari_panda.slides import openslide_source
 from napari_panda.slides.finding import find_slides, image_ids
-from napari_panda.slides.openslide_source import OpenSlideSource, stated_spacing
+from napari_panda.slides.readers import openslide_source
+from napari_panda.slides.readers.chunks import ChunkedSource
+from napari_panda.slides.readers.openslide_source import OpenSlideSource, stated_spacing
 from tests.helpers import damage_tiles, glass
 
 
@@ -63,7 +64,7 @@ def test_rounded_level_sizes_cause_no_drift_in_the_far_corner(tmp_path):
     full[992:1024, 4048:4080] = 0
     coarse = full[:1024:16, :4096:16]
     slide = panda.open_slide(write_levels(tmp_path / "odd.tiff", [full, coarse]), mpp=0.5)
-    assert slide.levels[1].downsample == 16
+    assert slide.levels[-1].downsample == 16
     corner = slide.read(4032 * 0.5, 976 * 0.5, 4, 3, 8.0)[..., 0]
     assert (corner < 128).tolist() == (coarse[61:64, 252:256, 0] < 128).tolist()
     assert abs(corner.astype(int) - coarse[61:64, 252:256, 0]).max() < 16
@@ -71,9 +72,11 @@ def test_rounded_level_sizes_cause_no_drift_in_the_far_corner(tmp_path):
 
 def test_a_level_a_hair_too_coarse_is_still_the_one_read(slide_file, monkeypatch):
     slide, levels = panda.open_slide(slide_file(glass(), mpp=0.501)), []
-    read = OpenSlideSource.read
+    read = ChunkedSource.read
+    assert len(slide.levels) == 3
+    slide.forget_pixels()
     monkeypatch.setattr(
-        OpenSlideSource, "read", lambda self, level, *box: levels.append(level) or read(self, level, *box)
+        ChunkedSource, "read", lambda self, level, *box: levels.append(level) or read(self, level, *box)
     )
     slide.read(0, 0, 32, 32, 2.0)
     assert levels == [1]
@@ -101,7 +104,9 @@ def test_coordinates_count_from_the_scanned_bounds(slide_file, monkeypatch):
         f"openslide.bounds-{key}": value for key, value in {"x": 160, "y": 64, "width": 320, "height": 256}.items()
     }
     monkeypatch.setattr(openslide_source.openslide.OpenSlide, "properties", bounds)
-    assert np.array_equal(panda.open_slide(slide_file(image)).pyramid[0].compute(), image[64:320, 160:480])
+    source = OpenSlideSource(slide_file(image))
+    assert (source.levels[0].width, source.levels[0].height) == (320, 256)
+    assert np.array_equal(source.read(0, 0, 0, 320, 256), image[64:320, 160:480])
 
 
 def test_reading_goes_on_after_a_bad_tile(slide_file):
@@ -154,7 +159,10 @@ def test_ids_are_unique_stay_below_the_output_folder_and_are_kept(paths, split):
     assert not any(name.startswith(("/", "..")) for name in ids)
 
 
-def test_the_largest_real_slide_opens_without_being_read(shared_data, monkeypatch):
-    monkeypatch.setattr(OpenSlideSource, "read", lambda *_: pytest.fail("pixels were read"))
+def test_the_largest_real_slide_opens_on_a_sliver_of_its_pixels(shared_data, monkeypatch):
+    read, pixels = ChunkedSource.read, []
+    monkeypatch.setattr(ChunkedSource, "read", lambda *call: pixels.append(call[-1] * call[-2]) or read(*call))
     slide = panda.open_slide(shared_data / "panda-mini/train_images/0a3bf331f951938b678a1736ea8d8399.tiff")
+    assert not pixels
     assert slide.pyramid[0].shape == (22144, 39840, 3)
+    assert sum(pixels) < 0.015 * 22144 * 39840

@@ -102,8 +102,8 @@ def read_record(path: Path) -> tuple[list[Label], list[Graded]]:
 def _grade(model: Model, labelled: LabelledSlide) -> Graded:
     try:
         with open_slide(labelled.path, labelled.mpp) as slide:
-            answer = grade(slide, model, specimen="biopsy", grade_only=True).answer
+            result = grade(slide, model, specimen="biopsy", grade_only=True)
     except (RefusedError, SlideError) as error:
         return Graded(labelled.name, None, None, str(error))
-    assert answer
-    return Graded(labelled.name, answer.uncalibrated, answer.published_grade)
+    assert result.answer
+    return Graded(labelled.name, result.answer.uncalibrated, result.answer.published_grade, result.warning)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from napari_panda.grading.measurement import Correction
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.mask import GRADED, TissueMask
 from napari_panda.tissue.outline import covered_box
 
 Colour = tuple[int, int, int, int]
@@ -23,6 +23,7 @@ GREEN: Colour = (40, 200, 130, 255)
 BLUE: Colour = (0, 150, 235, 255)
 NAVY: Colour = (0, 20, 90, 255)
 LEFT_OUT: Colour = (255, 110, 0, 255)
+FOLD_OUTLINE: Colour = (30, 30, 30, 255)
 FINDING_COLOURS: dict[str, Colour] = {
     "benign": GREEN,
     "3": YELLOW,
@@ -62,7 +63,7 @@ class Heatmap:
         parts = max(1, min(round(grid.cell_um / OUTLINE_UM), LONGEST_SIDE // max(grid.shape)))
         grid = Grid(grid.x, grid.y, grid.cell_um / parts, grid.rows * parts, grid.columns * parts)
         image = image.view(np.uint32).repeat(parts, axis=1).repeat(parts, axis=0).view(np.uint8)
-        image[..., 3] *= mask.sampled(grid) == Area.TISSUE.value
+        image[..., 3] *= np.isin(mask.sampled(grid), GRADED, kind="table")
         for finding, outline in corrections if self is HEATMAPS[0] else ():
             if finding != "perineural":
                 box, covered = covered_box(outline, grid)

@@ -25,7 +25,10 @@ def result_row(result: Grading) -> dict[str, object]:
     if result.tiles.patterns is not None:
         row |= {name: round(area, 3) for name, area in zip(AREA_COLUMNS, measured.pattern_mm2, strict=True)}
     if result.answer is None:
-        return row | {"status": "refused", "message": f"{NOT_A_BIOPSY} If it is one, use --specimen biopsy."}
+        return row | {
+            "status": "refused",
+            "message": f"{NOT_A_BIOPSY} If it is one, use --specimen biopsy. {result.warning}".strip(),
+        }
     if result.tiles.patterns is not None:
         row["positive_cores"], row["cores"] = measured.positive_cores
     return row | _answer_row(result.answer) | {"message": " ".join(result.notes)}
@@ -37,7 +40,7 @@ def write_worklist(path: Path, summaries: Sequence[Summary], cases: Mapping[Path
     for image_id, slide in zip(image_ids([slide.path for slide in summaries]), summaries, strict=True):
         row: dict[str, object] = {"image_id": image_id, "case": cases[slide.path], "path": str(slide.path)}
         row |= {"status": "hidden" if slide.hidden else "refused" if slide.graded or slide.problem else "ungraded"}
-        row |= {"message": slide.problem, "map_score": slide.map_score, "model": slide.model}
+        row |= {"message": slide.problem or " ".join(slide.notes), "map_score": slide.map_score, "model": slide.model}
         row |= {"fingerprint": slide.fingerprint} | (_answer_row(slide.answer) if slide.answer else {})
         if slide.positive_cores:
             row["positive_cores"], row["cores"] = slide.positive_cores

@@ -120,7 +120,7 @@ def worklist_lines(slide: Summary) -> tuple[str, str]:
     """The model's state, and the review's."""
     model = "Model: hidden" if slide.hidden and slide.graded else "No slide grade" if slide.graded else "Not graded"
     if slide.answer:
-        model = f"Model: {short_grade(slide.answer)}{' ⚑' * slide.disagrees}"
+        model = f"Model: {short_grade(slide.answer)}{' ⚑' * slide.disagrees}{' ⚠' * bool(slide.warning)}"
     elif slide.problem:
         model = "Needs its pixel size" if "does not state its pixel size" in slide.problem else "Cannot be graded"
     if not slide.verdicts:
@@ -144,6 +144,8 @@ def case_lines(case: CaseSummary) -> list[str]:
         lines.append(f"Cancer in {case.positive_cores} of {case.cores} cores{' (provisional)' * case.provisional}.")
     if case.highest_predicted is not None:
         lines.append(f"The model's highest: {GRADE_LABELS[case.highest_predicted]}.")
+    if case.incomplete:
+        lines.append(f"⚠ On {case.incomplete} of {case.slides} slides, some tissue was not graded.")
     return lines
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE, biopsy_score
 from napari_panda.grading.tile_scores import TileScores
-from napari_panda.tissue.cores import Core, nearest_core
+from napari_panda.tissue.cores import Core, level_sets, nearest_core
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.mask import TissueMask
 from napari_panda.tissue.outline import covered_cells
 
 Finding = Literal["benign", "3", "4", "5", "cribriform", "intraductal", "excluded", "perineural"]
@@ -74,7 +73,7 @@ class TissueMap:
 
     def __init__(self, mask: TissueMask, tiles: TileScores | None, cores: Sequence[Core]) -> None:
         self._cores = cores
-        sample_um = max(SAMPLE_UM, 1000 * (mask.mm2(Area.TISSUE) / MOST_SAMPLES) ** 0.5)
+        sample_um = max(SAMPLE_UM, 1000 * (mask.tissue_mm2 / MOST_SAMPLES) ** 0.5)
         self._grid = Grid.covering(mask.grid.size_um, sample_um)
         share = mask.tissue_share(self._grid)
         self._places = np.flatnonzero(share)
@@ -82,7 +81,9 @@ class TissueMap:
         self._points = self._grid.centres(np.argwhere(share))
         self._core_of = nearest_core(cores, self._points)
         self._members = [np.flatnonzero(self._core_of == number) for number in range(len(cores) or 1)]
-        self._steps = [_steps_along(core, self._points[own]) for core, own in zip(cores, self._members, strict=False)]
+        self._steps = [c.steps_along(self._points[own], STEP_UM) for c, own in zip(cores, self._members, strict=False)]
+        self._levels = level_sets(cores) or [[0]]
+        self._pooled = [np.concatenate([self._members[number] for number in levels]) for levels in self._levels]
         self._predicted = self._predicted_patterns(tiles)
 
     def measure(self, corrections: Sequence[Correction] = ()) -> Measurement:
@@ -96,9 +97,12 @@ class TissueMap:
             else:
                 codes[inside], findings[inside] = CODES[finding], FEATURES.index(finding) if finding in FEATURES else -1
         marks = np.column_stack([findings == 0, findings == 1, perineural & (codes != EXCLUDED)])
-        parts = [self._composition(own, codes, marks) for own in self._members]
-        cores = self._measure_cores(parts, codes)
-        counted: Sequence[Composition] = [core for core in cores if core.counts] if cores else parts
+        for own in self._pooled:
+            if np.isin(codes[own], (3, 4, 5)).any():  # intraductal carcinoma is graded only beside invasive cancer
+                codes[own[codes[own] == INTRADUCTAL]] = 4
+        cores = self._measure_cores(codes, marks)
+        counted: Sequence[Composition] = [core for core in cores if core.counts]
+        counted = counted if cores else [self._composition(self._members[0], codes, marks)]
         return Measurement(
             tissue_mm2=sum(part.tissue_mm2 for part in counted),
             pattern_mm2=tuple(sum(part.pattern_mm2[index] for part in counted) for index in range(3)),
@@ -115,7 +119,7 @@ class TissueMap:
         image[np.bincount(foci[tuple(tiles.cells.T)], tiles.area_mm2)[foci] < MIN_PATTERN_MM2] = 0
         columns, rows = ((self._points - (tiles.grid.x, tiles.grid.y)) // tiles.grid.cell_um).astype(int).T
         patterns = image[rows.clip(0, tiles.grid.rows - 1), columns.clip(0, tiles.grid.columns - 1)]
-        for own in self._members:
+        for own in self._pooled:
             areas = np.bincount(patterns[own], self._areas[own], 6)
             counted = [pattern for pattern in (3, 4, 5) if areas[pattern] >= MIN_PATTERN_MM2]
             if not counted and areas[3:].sum() >= MIN_PATTERN_MM2:
@@ -134,55 +138,36 @@ class TissueMap:
         return inside
 
     def _composition(self, own: NDArray[np.intp], codes: NDArray[np.int8], marks: NDArray[np.bool_]) -> Composition:
-        if np.isin(codes[own], (3, 4, 5)).any():  # intraductal carcinoma is graded only beside invasive cancer
-            codes[own[codes[own] == INTRADUCTAL]] = 4
         areas = np.bincount(codes[own] + 1, self._areas[own], INTRADUCTAL + 2)[1:]
         features = tuple(name for name, marked in zip(FEATURES, marks[own].T, strict=True) if marked.any())
         return Composition(float(areas.sum()), tuple(areas[3:6].tolist()), features)
 
-    def _measure_cores(self, parts: list[Composition], codes: NDArray[np.int8]) -> tuple[CoreMeasurement, ...]:
+    def _measure_cores(self, codes: NDArray[np.int8], marks: NDArray[np.bool_]) -> tuple[CoreMeasurement, ...]:
+        """Of a core's levels, the one with most tumour counts. It gives its lengths, and the patterns of them all."""
         lengths = [
-            _lengths(core.length_mm, steps, codes[own])
+            _lengths(core, steps, codes[own])
             for core, steps, own in zip(self._cores, self._steps, self._members, strict=False)
         ]
-        most_involved = {}
-        for number in sorted(range(len(lengths)), key=lambda n: (lengths[n][1], parts[n].isup, lengths[n][0])):
-            if not self._cores[number].excluded:
-                most_involved[self._cores[number].level_group] = number
-        return tuple(
-            CoreMeasurement(
-                part.tissue_mm2,
-                part.pattern_mm2,
-                part.features,
-                *lengths[number],
-                counts=not core.excluded and (core.level_group is None or most_involved[core.level_group] == number),
-            )
-            for number, (core, part) in enumerate(zip(self._cores, parts, strict=False))
-        )
+        measured = {}
+        for levels, pooled in zip(self._levels if self._cores else [], self._pooled, strict=False):
+            most_involved = max(levels, key=lambda number: (lengths[number][1], lengths[number][0]))
+            for number in levels:
+                part = self._composition(pooled if number == most_involved else self._members[number], codes, marks)
+                counts = number == most_involved and not self._cores[number].excluded
+                measured[number] = CoreMeasurement(
+                    part.tissue_mm2, part.pattern_mm2, part.features, *lengths[number], counts
+                )
+        return tuple(measured[number] for number in range(len(self._cores)))
 
 
-def _step_count(length_mm: float) -> int:
-    return max(1, round(1000 * length_mm / STEP_UM))
-
-
-def _steps_along(core: Core, points: NDArray[np.float64]) -> NDArray[np.intp]:
-    """For each point, the nearest of the equal steps along the core's axes."""
-    count, ends = _step_count(core.length_mm), np.cumsum([axis.length for axis in core.axes])
-    distances = (np.arange(count) + 0.5) * ends[-1] / count
-    owners = ends.searchsorted(distances)
-    axes = np.array(core.axes)[owners]
-    stations = shapely.line_interpolate_point(axes, distances - ends[owners] + shapely.length(axes))
-    return KDTree(shapely.get_coordinates(stations)).query(points)[1]
-
-
-def _lengths(length_mm: float, steps: NDArray[np.intp], codes: NDArray[np.int8]) -> tuple[float, float, float]:
+def _lengths(core: Core, steps: NDArray[np.intp], codes: NDArray[np.int8]) -> tuple[float, float, float]:
     """The core, its tumour, and the tumour with gaps. A step counts as tumour if any of its width is."""
-    count = _step_count(length_mm)
+    count = core.step_count(STEP_UM)
     tumour, excluded, kept = (
         np.bincount(steps[chosen], minlength=count) > 0
         for chosen in (np.isin(codes, (3, 4, 5)), codes == EXCLUDED, codes != EXCLUDED)
     )
     present = kept | ~excluded
     between = np.maximum.accumulate(tumour) & np.maximum.accumulate(tumour[::-1])[::-1]
-    core, foci, span = (float(length_mm * marked.mean()) for marked in (present, tumour, between & present))
-    return core, foci, span
+    whole, foci, span = (float(core.length_mm * marked.mean()) for marked in (present, tumour, between & present))
+    return whole, foci, span

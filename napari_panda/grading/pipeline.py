@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from napari_panda.errors import ModelError, RefusedError
 from napari_panda.grading.decision import decide
-from napari_panda.grading.notes import notes_on
+from napari_panda.grading.notes import notes_on, spoilt_tissue_warning
 from napari_panda.grading.passes import Pass
 from napari_panda.grading.result import Answer, Grading, Progress, Provenance
 from napari_panda.grading.tile_scores import TileScores, joined, overlaid
@@ -24,10 +24,11 @@ from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.grid import Cells, Grid
 from napari_panda.tissue.mask import SPOILT, Area, TissueMask
 from napari_panda.tissue.outline import restricted, tissue_pieces
+from napari_panda.tissue.serial_sections import with_levels
 from napari_panda.tissue.tiles import plan_tiles
 
-MOST_LOST_TISSUE = 0.25
-MOST_SPOILT_IF_BENIGN = 0.05
+MAX_LOST_SHARE = 0.25
+MAX_SPOILT_SHARE_IF_BENIGN, MAX_SPOILT_MM2_IF_BENIGN = 0.05, 0.15
 
 
 def grade(slide: Slide, model: Model | None = None, **options: Any) -> Grading:
@@ -60,8 +61,8 @@ def grade_steps(
     model.check_resolution(slide.known_mpp)
     yield Progress("Finding the tissue", 0.0)
     mask = find(slide) if region is None else restricted(find(slide), region)
-    if not mask.mm2(Area.TISSUE):
-        raise RefusedError("There is no tissue in that region.")
+    if not mask.tissue_mm2:
+        raise RefusedError("There is no tissue in that region.", "no_tissue")
     pattern_model, mappers = _mappers(slide, model, borrow=not grade_only)
     groups = by_tiling(dict.fromkeys(mappers + graders))
     passes: list[Pass] = []
@@ -81,6 +82,7 @@ def grade_steps(
     pieces = tissue_pieces(mask)
     specimen = specimen or ("biopsy" if region else suggest_specimen(pieces))
     cores = find_cores(pieces) if specimen == "biopsy" and not (grade_only or region) else []
+    cores = with_levels(cores, mask.appearance) if mask.appearance and len(cores) > 1 else cores
     core_answers = [
         opinion if len(cores) == 1 else _core_answer(model, passes, own_tiles, partial(_in_core, cores, number))
         for number in range(len(cores))
@@ -93,8 +95,9 @@ def grade_steps(
         cores=tuple(cores),
         core_answers=tuple(core_answers),
         mask=mask,
-        notes=tuple(notes_on(provenance, mask, tiles, opinion.tissue_seen if opinion else 1, lost_mm2)),
+        remarks=tuple(notes_on(provenance, mask, tiles, opinion.tissue_seen if opinion else 1)),
         provenance=provenance,
+        warning=spoilt_tissue_warning(mask, lost_mm2),
     )
 
 
@@ -134,19 +137,23 @@ def _provenance(slide: Slide, model: Model, pattern_model: Model | None) -> Prov
 
 
 def _refuse_if_too_damaged(slide: Slide, opinion: Answer | None, lost_mm2: float, mask: TissueMask) -> None:
-    spoilt = mask.mm2(*SPOILT) / mask.mm2(Area.TISSUE, *SPOILT)
-    if opinion and opinion.isup == 0 and spoilt > MOST_SPOILT_IF_BENIGN:
+    spoilt_mm2 = mask.mm2(*SPOILT)
+    share = spoilt_mm2 / (mask.tissue_mm2 + spoilt_mm2)
+    if opinion and opinion.isup == 0 and (share > MAX_SPOILT_SHARE_IF_BENIGN or spoilt_mm2 > MAX_SPOILT_MM2_IF_BENIGN):
         raise RefusedError(
-            f"{spoilt:.0%} of the tissue on {slide.path.name} is out of focus or folded. The rest looks benign, "
-            "but a slide cannot be called benign on a part of it. Scan it again."
+            f"{share:.0%} of the tissue on {slide.path.name} is obscured or out of focus. No cancer was found in the "
+            "rest, but a slide cannot be called benign on a part of it. Clean the glass and scan it again.",
+            "spoilt_tissue",
         )
-    if lost_mm2 > MOST_LOST_TISSUE * (mask.mm2(Area.TISSUE) + mask.mm2(Area.UNREADABLE)):
+    if lost_mm2 > MAX_LOST_SHARE * (mask.tissue_mm2 + mask.mm2(Area.UNREADABLE)):
         verdict = "That is too much to grade the rest."
     elif lost_mm2 > 0 and opinion and opinion.isup == 0:
         verdict = "A partly read slide cannot be called benign, so it gets no grade."
     else:
         return
-    raise RefusedError(f"{lost_mm2:.2f} mm² of {slide.path.name} cannot be read. {verdict} Copy or scan it again.")
+    raise RefusedError(
+        f"{lost_mm2:.2f} mm² of {slide.path.name} cannot be read. {verdict} Copy or scan it again.", "damaged"
+    )
 
 
 def _mappers(slide: Slide, model: Model, borrow: bool) -> tuple[Model | None, list[Member]]:

@@ -87,8 +87,14 @@ class Grading:
     cores: tuple[Core, ...]
     core_answers: tuple[Answer | None, ...]
     mask: TissueMask
-    notes: tuple[str, ...]
+    remarks: tuple[str, ...]
     provenance: Provenance
+    warning: str = ""  # that tissue which was left out could change the grade
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The warning, if there is one, and the remarks."""
+        return (self.warning, *self.remarks) if self.warning else self.remarks
 
     @property
     def answer(self) -> Answer | None:

@@ -78,7 +78,8 @@ def converted_embedder(network: Network, weights_digest: str, members: int) -> C
         draft.mkdir()
         _openvino().save_model(embedder.graph, draft / f"{embedder.precision}.xml", compress_to_fp16=False)
         _trim(entry.parent)
-    return embedder
+    # The saved graph can differ in the last digits, and the first run must give what later ones do.
+    return cached_embedder(network.spec, weights_digest, members) or embedder
 
 
 @torch.no_grad()

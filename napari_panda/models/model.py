@@ -41,7 +41,8 @@ class Model:
         if mpp > self.spec.coarsest_mpp:
             raise RefusedError(
                 f"At {mpp:.3g} µm per pixel the image is too coarse for the model “{self.name}”, "
-                f"which needs {self.spec.coarsest_mpp:g} or finer. Use the original scan."
+                f"which needs {self.spec.coarsest_mpp:g} or finer. Use the original scan.",
+                "too_coarse",
             )
 
     def score_tiles(self, images: Iterable[ArrayLike], mpp: float) -> Probabilities:

@@ -83,6 +83,7 @@ class AreaGrade(Strict):
     model_version: str
     validation: str
     mpp: float
+    warning: str = ""
 
 
 class CoreMark(Strict):

@@ -17,7 +17,7 @@ from shapely.errors import ShapelyError
 
 from napari_panda.grading.result import Answer, Grading, Provenance
 from napari_panda.grading.tile_scores import SCORES, TileScores
-from napari_panda.slides.source import MOST_PIXELS_AT_ONCE
+from napari_panda.slides.source import MAX_PIXELS_AT_ONCE
 from napari_panda.tissue.cores import Core, Specimen
 from napari_panda.tissue.grid import Grid
 from napari_panda.tissue.mask import Area, TissueMask
@@ -35,9 +35,15 @@ def to_record(result: Grading) -> dict[str, Any]:
         "provenance": asdict(result.provenance),
         "specimen": result.specimen,
         "opinion": result.opinion and asdict(result.opinion),
-        "notes": result.notes,
+        "notes": result.remarks,
+        "warning": result.warning,
         "cores": [
-            {"outline": shapely.to_wkt(core.outline, 2), "answer": answer and asdict(answer), "measured": asdict(sizes)}
+            {
+                "outline": shapely.to_wkt(core.outline, 2),
+                "level_group": core.level_group,
+                "answer": answer and asdict(answer),
+                "measured": asdict(sizes),
+            }
             for core, answer, sizes in zip(result.cores, result.core_answers, result.measurement.cores, strict=True)
         ],
         "tiles": {"grid": asdict(tiles.grid), "cells": tiles.cells.tolist()}
@@ -68,7 +74,7 @@ def from_record(record: dict[str, Any]) -> Grading:
         )
         scores = TileScores(tile_grid, cells, np.array(tiles["tissue"], np.float32).reshape(len(cells)), *columns)
         picture = PngImageFile(io.BytesIO(base64.b64decode(mask["png"])))
-        if picture.size != mask_grid.shape[::-1] or math.prod(picture.size) > MOST_PIXELS_AT_ONCE:
+        if picture.size != mask_grid.shape[::-1] or math.prod(picture.size) > MAX_PIXELS_AT_ONCE:
             raise ValueError("the mask's size is wrong")
         areas = np.array(picture, np.uint8).reshape(mask_grid.shape)
         covered = np.divide(tile_grid.size_um, np.add(mask_grid.size_um, 3 * tile_grid.cell_um))
@@ -77,7 +83,17 @@ def from_record(record: dict[str, Any]) -> Grading:
         if areas.max() > max(Area) or not (areas == Area.TISSUE).any():
             raise ValueError("the mask's values are wrong")
         np.ravel_multi_index(tuple(cells.T), tile_grid.shape)  # raises for a cell outside the grid
-        found = tuple(Core(shapely.from_wkt(core["outline"])) for core in cores)
+        found = tuple(Core(shapely.from_wkt(core["outline"]), level_group=core.get("level_group")) for core in cores)
     except (KeyError, TypeError, OSError, SyntaxError, Image.DecompressionBombError, ShapelyError) as error:
         raise ValueError(f"{type(error).__name__}: {error}") from error
-    return Grading(opinion, specimen, scores, found, answers, TissueMask(mask_grid, areas), notes, provenance)
+    return Grading(
+        opinion,
+        specimen,
+        scores,
+        found,
+        answers,
+        TissueMask(mask_grid, areas),
+        notes,
+        provenance,
+        record.get("warning", ""),
+    )

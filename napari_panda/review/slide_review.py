@@ -100,6 +100,7 @@ class SlideReview:
             model_version=source.model_version,
             validation=source.validation,
             mpp=source.mpp,
+            warning=result.warning,
         )
         self.journal.change({self._area_key(outline): grade}, undoable=False)
 

@@ -35,6 +35,8 @@ class Summary:
     annotated: bool = False
     hidden: bool = False
     problem: str = ""
+    warning: str = ""  # that tissue which was left out could change the grade
+    notes: tuple[str, ...] = ()  # all of the result's, that one included
 
     def seen_by(self, reviewer: Reviewer) -> "Summary":
         """Their own verdict comes first. While they are blind, predictions and colleagues' verdicts are left out."""
@@ -60,6 +62,7 @@ class CaseSummary:
     positive_cores: int
     cores: int
     provisional: bool  # some slide's cores are unconfirmed, or not counted at all
+    incomplete: int  # slides with tissue that the model could not judge
 
 
 def summarise(review: SlideReview) -> Summary:
@@ -76,6 +79,8 @@ def summarise(review: SlideReview) -> Summary:
         cores_confirmed=review.cores_confirmed,
         verdicts=tuple(review.verdicts),
         annotated=bool(review.regions),
+        warning=review.result.warning if review.result else "",
+        notes=review.result.notes if review.result else (),
     )
 
 
@@ -98,6 +103,7 @@ def summarise_case(slides: Sequence[Summary]) -> CaseSummary:
         positive_cores=sum(positive for positive, _ in counts),
         cores=sum(total for _, total in counts),
         provisional=not all(slide.cores and slide.cores_confirmed for slide in slides),
+        incomplete=sum(bool(slide.warning) for slide in slides),
     )
 
 

@@ -7,9 +7,9 @@ from itertools import takewhile
 from os.path import abspath
 from pathlib import Path
 
-from napari_panda.slides import dicom, pictures
-from napari_panda.slides.formats import SUFFIXES, main_file
-from napari_panda.slides.ome_zarr import is_ome_zarr
+from napari_panda.slides.readers import dicom, pictures
+from napari_panda.slides.readers.formats import SUFFIXES, main_file
+from napari_panda.slides.readers.ome_zarr import is_ome_zarr
 
 SYSTEM_FOLDERS = ("System Volume Information", "lost+found", "__MACOSX")
 

@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from napari_panda.slides import dicom
-from napari_panda.slides.formats import main_file
-from napari_panda.slides.ome_zarr import is_ome_zarr
+from napari_panda.slides.readers import dicom
+from napari_panda.slides.readers.formats import main_file
+from napari_panda.slides.readers.ome_zarr import is_ome_zarr
 
 SAMPLES = 64
 SAMPLE_BYTES = 2**14

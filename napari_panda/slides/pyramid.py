@@ -9,10 +9,10 @@ import dask.array as da
 import numpy as np
 
 from napari_panda.slides.blocks import BlockReader
-from napari_panda.slides.source import Rgb
+from napari_panda.slides.source import Level, Rgb
 
 CHUNK_SIDE = 2048
-MOST_CHUNKS = 1024  # keeps the dask graph small
+MAX_CHUNKS = 1024  # keeps the dask graph small
 UNREADABLE_GREY = 128
 
 
@@ -20,7 +20,7 @@ class Window(da.Array):
     """A box of one level. Slicing gives a smaller box, so a view reads only its own pixels, and in one step."""
 
     reader: BlockReader
-    place: tuple[int, int, int]  # level, x, y
+    place: tuple[Level, int, int]  # level, x, y
 
     def __getitem__(self, index: Any) -> da.Array:
         parts = index if isinstance(index, tuple) else (index,)
@@ -42,11 +42,11 @@ class Window(da.Array):
 
 def lazy_pyramid(reader: BlockReader) -> list[da.Array]:
     """One array a level. Nothing is read until it is shown; what cannot be read is grey."""
-    return [_window(reader, index, 0, 0, level.width, level.height) for index, level in enumerate(reader.levels)]
+    return [_window(reader, level, 0, 0, level.width, level.height) for level in reader.levels]
 
 
-def _window(reader: BlockReader, level: int, x: int, y: int, width: int, height: int) -> Window:
-    side = CHUNK_SIDE * math.ceil(math.sqrt(width * height / MOST_CHUNKS) / CHUNK_SIDE)
+def _window(reader: BlockReader, level: Level, x: int, y: int, width: int, height: int) -> Window:
+    side = CHUNK_SIDE * math.ceil(math.sqrt(width * height / MAX_CHUNKS) / CHUNK_SIDE)
     name = f"slide-{uuid.uuid4().hex}"
     heights, widths = (tuple(min(side, length - at) for at in range(0, length, side)) for length in (height, width))
     graph = {
@@ -59,5 +59,5 @@ def _window(reader: BlockReader, level: int, x: int, y: int, width: int, height:
     return window
 
 
-def _read(reader: BlockReader, level: int, x: int, y: int, width: int, height: int) -> Rgb:
+def _read(reader: BlockReader, level: Level, x: int, y: int, width: int, height: int) -> Rgb:
     return reader.read(level, x, y, width, height, unreadable=UNREADABLE_GREY)

@@ -1,6 +1,7 @@
 """What a file format must provide to become a Slide."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -12,9 +13,10 @@ from napari_panda.errors import RefusedError
 
 Rgb = NDArray[np.uint8]
 WHITE = 255
+MPP_RANGE = (0.05, 16.0)
 LONGEST_SIDE = 1_000_000
-MOST_PIXELS = 200 * 10**9
-MOST_PIXELS_AT_ONCE = 400 * 10**6  # of an image that can only be decoded whole
+MAX_PIXELS = 200 * 10**9
+MAX_PIXELS_AT_ONCE = 400 * 10**6  # of an image that can only be decoded whole
 SQUARE_PIXEL_TOLERANCE = 0.03
 MICRONS_PER = {  # as TIFF, ImageJ, OME and OpenSlide name their units
     name: microns
@@ -36,15 +38,22 @@ class Level:
     height: int
     downsample: float  # full-resolution pixels per pixel of this level
     block: tuple[int, int] = (512, 512)  # the width and height that are cheapest to read
+    stored: int | None = None  # its number in the source; None for one that is made from `finer`
+    finer: "Level | None" = None  # the level that it can be rebuilt from
 
 
 class PixelSource(Protocol):
-    levels: list[Level]  # finest first
+    levels: list[Level]  # finest first, at the scales that the file states or else that their sizes imply
     mpp: float | None  # as the file states it, plausible or not
     profile: bytes | None  # ICC
+    composed: bool = False  # from other sources, whose levels have been checked
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
         """Read a box inside a level, in that level's pixels. Raises SlideError, and stays usable."""
+
+    def busy_places(self) -> Sequence[tuple[float, float]]:
+        """A few (x, y) in the finest level that probably show tissue, if that is known without decoding."""
+        return ()
 
     def close(self) -> None: ...
 
@@ -64,10 +73,11 @@ def square_spacing(across: float, down: float) -> float | None:
 
 
 def check_size(path: Path, width: int, height: int, at_once: bool = False) -> None:
-    limit = MOST_PIXELS_AT_ONCE if at_once else MOST_PIXELS
+    limit = MAX_PIXELS_AT_ONCE if at_once else MAX_PIXELS
     if min(width, height) < 1 or max(width, height) > LONGEST_SIDE or width * height > limit:
         advice = "Save it as a tiled TIFF" if at_once else "Its header is probably damaged"
         raise RefusedError(
             f"{path.name} claims a size of {width:,} × {height:,} pixels{' in one piece' * at_once}. "
-            f"The limit is {limit:,} pixels, and {LONGEST_SIDE:,} a side. {advice}."
+            f"The limit is {limit:,} pixels, and {LONGEST_SIDE:,} a side. {advice}.",
+            "too_large",
         )

@@ -10,6 +10,7 @@ import shapely
 import shapely.ops
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.spatial import KDTree
 
 from napari_panda.tissue.axis import STUBBY, axis_of, width_of
 
@@ -18,12 +19,12 @@ WIDEST_CORE_UM = 2400.0  # two cores that touch are still narrower
 CRUMB_UM2 = 0.04e6  # a smaller piece belongs to the nearest core, and adds no length
 JOINED_GAP_UM = 1500.0
 IN_LINE = 0.35  # the least cosine between a fragment's heading and the way to the next
-SHORTEST_CORE_UM, STRAY_GAP_UM = 1200.0, 2000.0
+SHORTEST_CORE_UM = (1200.0, 2500.0)  # alone on the glass, and beside a core five times as long
 
 
 @dataclass(frozen=True)
 class Core:
-    """One core as it lies on the slide, in µm. Only its outline is found; the rest is the pathologist's."""
+    """One core as it lies on the slide, in µm. Its outline and levels are proposed; the rest is the pathologist's."""
 
     outline: shapely.Geometry
     site: str = ""
@@ -39,6 +40,18 @@ class Core:
     def length_mm(self) -> float:
         """Along its curve, without the gaps between fragments."""
         return sum(axis.length for axis in self.axes) / 1000
+
+    def step_count(self, step_um: float) -> int:
+        return max(1, round(1000 * self.length_mm / step_um))
+
+    def steps_along(self, points: NDArray[np.float64], step_um: float) -> NDArray[np.intp]:
+        """For each (x, y), the nearest of the equal steps along the axes."""
+        count, ends = self.step_count(step_um), np.cumsum([axis.length for axis in self.axes])
+        distances = (np.arange(count) + 0.5) * ends[-1] / count
+        owners = ends.searchsorted(distances)
+        axes = np.array(self.axes)[owners]
+        stations = shapely.line_interpolate_point(axes, distances - ends[owners] + shapely.length(axes))
+        return KDTree(shapely.get_coordinates(stations)).query(points)[1]
 
 
 def suggest_specimen(pieces: Sequence[shapely.Polygon]) -> Specimen:
@@ -59,13 +72,10 @@ def find_cores(pieces: Sequence[shapely.Polygon]) -> list[Core]:
             used |= {first, second}
     groups = sorted(sorted(group) for group in sets.subsets())
     lengths = [sum(axes[index].length for index in group) for group in groups]
-    outlines = [shapely.multipolygons([fragments[index] for index in group]) for group in groups]
-    long = [outline for outline, length in zip(outlines, lengths, strict=True) if length >= SHORTEST_CORE_UM]
-    kept = [
-        outline
-        for outline, length in zip(outlines, lengths, strict=True)
-        if length >= SHORTEST_CORE_UM or not any(shapely.dwithin(long, outline, STRAY_GAP_UM))
-    ]
+    shortest = np.clip(max(lengths) / 5, *SHORTEST_CORE_UM)
+    # Anything shorter is a crumb of the nearest core. A glass with nothing but crumbs holds one core.
+    long = [group for group, length in zip(groups, lengths, strict=True) if length >= shortest] or groups[:1]
+    kept = [shapely.multipolygons([fragments[index] for index in group]) for group in long]
     owners = shapely.STRtree(kept).nearest(shapely.point_on_surface(pieces))
     return [Core(shapely.multipolygons(np.array(pieces)[owners == number])) for number in range(len(kept))]
 
@@ -79,6 +89,15 @@ def nearest_core(cores: Sequence[Core], points: NDArray[np.float64]) -> NDArray[
     if (outside := numbers < 0).any():
         numbers[outside] = shapely.STRtree([core.outline for core in cores]).nearest(shapely.points(points[outside]))
     return numbers
+
+
+def level_sets(cores: Sequence[Core]) -> list[list[int]]:
+    """The numbers of the cores that are levels of each other. Any other core, and an excluded one, stands alone."""
+    sets: dict[object, list[int]] = {}
+    for number, core in enumerate(cores):
+        alone = core.excluded or core.level_group is None
+        sets.setdefault((alone, number if alone else core.level_group), []).append(number)
+    return list(sets.values())
 
 
 def merge_cores(cores: Sequence[Core]) -> Core:

@@ -11,7 +11,7 @@ from napari_panda.errors import SlideError
 from napari_panda.slides.slide import Slide
 from napari_panda.slides.source import Rgb
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import Area
+from napari_panda.tissue.mask import GRADED, Area
 
 FINER = 4  # focus is judged at a quarter of the mask's spacing, about 2 µm/px
 COARSEST_MPP = 2.5
@@ -24,11 +24,11 @@ FEWEST_CELLS = 3
 
 
 def mark_blur(slide: Slide, grid: Grid, areas: NDArray[np.uint8]) -> None:
-    """Changes blurred TISSUE in `areas` to BLUR."""
+    """Changes blurred tissue in `areas` to BLUR."""
     if slide.known_mpp > COARSEST_MPP:
         return
     cells = Grid.covering(grid.size_um, CELL * grid.cell_um)
-    share = cells.share_of(areas, grid.cell_um, [Area.TISSUE])
+    share = cells.share_of(areas, grid.cell_um, GRADED)
     scores = np.ones(cells.shape, np.float32)
 
     def score(rows: slice, columns: slice) -> None:
@@ -46,7 +46,7 @@ def mark_blur(slide: Slide, grid: Grid, areas: NDArray[np.uint8]) -> None:
     blurred |= ndimage.binary_dilation(blurred, np.ones((3, 3))) & (share <= 0.2)  # the slivers at its border
     for row, column in np.argwhere(blurred) * CELL:
         cell = areas[row : row + CELL, column : column + CELL]
-        cell[cell == Area.TISSUE] = Area.BLUR
+        cell[np.isin(cell, GRADED)] = Area.BLUR
 
 
 def sharpness(pixels: Rgb) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """The tissue mask as polygons in µm."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import SPOILT, Area, TissueMask
+from napari_panda.tissue.mask import GRADED, SPOILT, Area, TissueMask
 
 OUTLINE_UM = 24.0
 CLOSED_GAP_UM = 72.0  # tears and open glands narrower than twice this do not split a piece
@@ -21,11 +22,11 @@ def tissue_pieces(mask: TissueMask) -> list[shapely.Polygon]:
     x, y = ((ends[0] // OUTLINE_UM - margin - 1) * OUTLINE_UM for ends in (columns, rows))
     far = [ends[1] + (margin + 2) * OUTLINE_UM for ends in (columns, rows)]
     grid = Grid.covering((far[0], far[1]), OUTLINE_UM, x, y)
-    share = mask.share_of(grid, Area.TISSUE, *SPOILT)
+    share = mask.share_of(grid, *GRADED, *SPOILT)
     closed = ndimage.binary_closing(share >= min(0.4, share.max()), iterations=margin)
     background, _ = ndimage.label(~closed)
     labels, _ = ndimage.label(background != background[0, 0])
-    # A fold or a blur does not shorten its piece, but a piece with nothing to judge is none.
+    # Ink or blur does not shorten its piece, but a piece with nothing to judge is none.
     judged = np.unique(labels[mask.tissue_share(grid) > 0])
     pieces = shapely.get_parts(cells_outline(np.isin(labels, judged[judged > 0]), grid))
     return sorted(shapely.simplify(pieces, OUTLINE_UM), key=lambda piece: piece.bounds[1::-1])
@@ -67,4 +68,5 @@ def drawn_area(shape: shapely.Geometry) -> shapely.Geometry:
 
 def restricted(mask: TissueMask, outline: shapely.Geometry) -> TissueMask:
     """Everything outside the outline becomes glass."""
-    return TissueMask(mask.grid, np.where(covered_cells(outline, mask.grid), mask.areas, np.uint8(Area.GLASS)), True)
+    areas = np.where(covered_cells(outline, mask.grid), mask.areas, np.uint8(Area.GLASS))
+    return replace(mask, areas=areas, partial=True)

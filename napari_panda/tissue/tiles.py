@@ -3,18 +3,23 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from scipy import ndimage
 
 from napari_panda.errors import SlideError
-from napari_panda.slides.slide import Slide, resample
+from napari_panda.slides.blocks import resample
+from napari_panda.slides.slide import Slide
 from napari_panda.slides.source import WHITE, Rgb
 from napari_panda.tissue.grid import Cells, Grid
-from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.mask import MASKED, Area, TissueMask
+
+MOSAIC_INK_MM2 = 0.05  # specks stay, so that a clean slide's mosaic is exactly the published one
+_IS_MASKED = np.isin(list(Area), MASKED)
 
 
 class Tiling(BaseModel):
@@ -52,7 +57,8 @@ class TilePlan:
     mpp: float
     cells: Cells  # row by row for a bag; darkest first for sheets
     tissue: NDArray[np.float32]  # each tile's share of tissue
-    inked: TissueMask | None = None  # whose ink is painted white, so that no network sees it
+    mask: TissueMask
+    masks_ink: bool  # and fill, so that no network sees them
 
 
 def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.0) -> TilePlan:
@@ -66,17 +72,19 @@ def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.
     x, y = (-(pixels + round(shift * cell_px)) * mpp for pixels in padding)
     grid = Grid.covering(slide.size_um, cell_px * mpp, x, y)
     tissue = mask.tissue_share(grid)
-    chosen = tissue >= min(tiling.min_tissue, tissue.max())
-    cells = np.argwhere(chosen)
-    if tiling.layout == "sheet":
-        count = tiling.sheet_side**2
-        if not mask.partial:  # a coarse look rules out most of the glass
-            cells = _darkest_first(slide, grid, math.ceil(grid.cell_um / mask.grid.cell_um), np.argwhere(tissue >= 0))
-            cells = cells[(np.arange(len(cells)) < 2 * count) | chosen[tuple(cells.T)]]
-        cells = _darkest_first(slide, grid, tiling.tile_px, np.unique(cells, axis=0))
-        cells = cells[(np.arange(len(cells)) < count) | chosen[tuple(cells.T)]]
-    inked = mask if tiling.layout == "bag" and mask.mm2(Area.INK) else None
-    return TilePlan(grid, tiling.tile_px, mpp, cells, tissue[tuple(cells.T)], inked)
+    # A piece too small to fill its share of any tile still gets the tile that holds most of it.
+    chosen = (tissue >= tiling.min_tissue) | ((tissue > 0) & (tissue == ndimage.maximum_filter(tissue, 3)))
+    masks_ink = mask.mm2(*MASKED) > (0 if tiling.layout == "bag" else MOSAIC_INK_MM2)
+    plan = TilePlan(grid, tiling.tile_px, mpp, np.argwhere(chosen), tissue[chosen], mask, masks_ink)
+    if tiling.layout == "bag":
+        return plan
+    cells, count = plan.cells, tiling.sheet_side**2
+    if not mask.partial:  # a coarse look rules out most of the glass
+        cells = _darkest_first(slide, plan, math.ceil(grid.cell_um / mask.grid.cell_um), np.argwhere(tissue >= 0))
+        cells = cells[(np.arange(len(cells)) < 2 * count) | chosen[tuple(cells.T)]]
+    cells = _darkest_first(slide, plan, tiling.tile_px, np.unique(cells, axis=0))
+    cells = cells[(np.arange(len(cells)) < count) | chosen[tuple(cells.T)]]
+    return replace(plan, cells=cells, tissue=tissue[tuple(cells.T)])
 
 
 def read_tiles(slide: Slide, plan: TilePlan, batch: int, first: int = 0) -> Iterator[tuple[Rgb, NDArray[np.bool_]]]:
@@ -86,18 +94,10 @@ def read_tiles(slide: Slide, plan: TilePlan, batch: int, first: int = 0) -> Iter
     """
     corners = plan.grid.centres(plan.cells) - plan.tile_px * plan.mpp / 2
     batches = np.split(corners, range(first or batch, len(corners), batch))
-
-    def read(corners: NDArray[np.float64]) -> tuple[Rgb, NDArray[np.bool_]]:
-        tiles, readable = _read_batch(slide, corners, plan.tile_px, plan.mpp)
-        if plan.inked:
-            for tile, (x, y) in zip(tiles, corners, strict=True):
-                tile[plan.inked.sampled(Grid(x, y, plan.mpp, plan.tile_px, plan.tile_px)) == Area.INK.value] = WHITE
-        return tiles, readable
-
     with ThreadPoolExecutor(1) as reader:
-        ahead = reader.submit(read, batches[0])
+        ahead = reader.submit(_read_batch, slide, plan, batches[0], plan.tile_px, plan.mpp)
         for following in batches[1:]:
-            current, ahead = ahead, reader.submit(read, following)
+            current, ahead = ahead, reader.submit(_read_batch, slide, plan, following, plan.tile_px, plan.mpp)
             yield current.result()
         yield ahead.result()
 
@@ -124,7 +124,10 @@ def cover_image(image: Rgb, mpp: float, tiling: Tiling, overlap: float = 0.0) ->
     return np.stack([image[top : top + px, left : left + px] for top in tops for left in lefts])
 
 
-def _read_batch(slide: Slide, corners: NDArray[np.float64], px: int, mpp: float) -> tuple[Rgb, NDArray[np.bool_]]:
+def _read_batch(
+    slide: Slide, plan: TilePlan, corners: NDArray[np.float64], px: int, mpp: float
+) -> tuple[Rgb, NDArray[np.bool_]]:
+    """Tiles as a network is to see them: on clear glass, in a stain of usual strength, and without ink."""
     tiles = np.full((len(corners), px, px, 3), WHITE, np.uint8)
     readable = np.ones(len(corners), bool)
     for index, (x, y) in enumerate(corners):
@@ -132,12 +135,17 @@ def _read_batch(slide: Slide, corners: NDArray[np.float64], px: int, mpp: float)
             tiles[index] = slide.read(x, y, px, px, mpp)
         except SlideError:
             readable[index] = False
+            continue
+        if appearance := plan.mask.appearance:
+            tiles[index] = appearance.balanced(tiles[index], x + px * mpp / 2, y + px * mpp / 2)
+        if plan.masks_ink:
+            tiles[index][_IS_MASKED[plan.mask.sampled(Grid(x, y, mpp, px, px))]] = WHITE
     return tiles, readable
 
 
-def _darkest_first(slide: Slide, grid: Grid, px: int, cells: Cells) -> Cells:
+def _darkest_first(slide: Slide, plan: TilePlan, px: int, cells: Cells) -> Cells:
     """By the RGB sum of each tile, read at `px` pixels. An unreadable tile counts as white."""
-    batches = np.split(grid.corners(cells), range(64, len(cells), 64))
-    tiles = (_read_batch(slide, corners, px, grid.cell_um / px)[0] for corners in batches)
+    batches = np.split(plan.grid.corners(cells), range(64, len(cells), 64))
+    tiles = (_read_batch(slide, plan, corners, px, plan.grid.cell_um / px)[0] for corners in batches)
     sums = np.concatenate([batch.reshape(len(batch), -1).sum(axis=1, dtype=np.uint32) for batch in tiles])
     return cells[np.argsort(sums, kind="stable")]

@@ -7,7 +7,7 @@ from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QWidget
 
 from napari_panda.slides.finding import find_slides
-from napari_panda.slides.formats import is_whole_slide
+from napari_panda.slides.readers.formats import is_whole_slide
 
 
 class Drops(QObject):

@@ -8,7 +8,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QFileDialog, QMenu, QPushButton
 
 from napari_panda.errors import PandaError, ReviewError
-from napari_panda.export.geojson import read_geojson, to_geojson
+from napari_panda.export.geojson import to_geojson
+from napari_panda.export.qupath_import import read_geojson
 from napari_panda.export.report import case_report, slide_report
 from napari_panda.export.table import write_worklist
 from napari_panda.files import write_text
@@ -88,7 +89,7 @@ class ExportButton(QPushButton):
 
     def _import(self) -> None:
         start = str(self._folder or self._review.slide.path.parent)
-        name, _ = QFileDialog.getOpenFileName(self, "Import regions", start, "GeoJSON (*.geojson *.json)")
+        name, _ = QFileDialog.getOpenFileName(self, "Import regions", start, "GeoJSON (*.geojson *.json *.gz *.zip)")
         told = []
 
         def add(review: SlideReview) -> None:

@@ -13,8 +13,8 @@ from napari.layers import Image, Layer
 from pint import DimensionalityError
 
 from napari_panda.errors import PandaError, RefusedError
-from napari_panda.slides.slide import MPP_RANGE, Slide, open_slide
-from napari_panda.slides.source import Rgb, square_spacing
+from napari_panda.slides.slide import Slide, open_slide
+from napari_panda.slides.source import MPP_RANGE, Rgb, square_spacing
 from napari_panda.viewer.reader import OVERLAY_KEY, SLIDE_KEY
 
 TILE = 512

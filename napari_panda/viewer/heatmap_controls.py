@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from napari_panda.export.heatmaps import HEATMAPS, LEFT_OUT, Colour, Heatmap, heatmaps_for
 from napari_panda.export.wording import tile_line
 from napari_panda.grading.tile_scores import TileScores
+from napari_panda.tissue.mask import LEFT_OUT_NAMES, Area
 from napari_panda.viewer.overlays import Overlays
 from napari_panda.viewer.session import Session
 from napari_panda.viewer.style import Palette, label, row, stack
@@ -100,8 +101,9 @@ class HeatmapControls(QWidget):
 
     def read_cursor(self) -> None:
         y, x = self._viewer.cursor.position[-2:]
-        tile, left_out = self._overlays.tile_at(x, y), self._overlays.left_out_at(x, y)
-        self.readout.setText(f"Left out: {left_out}.\n" if left_out else tile_line(tile) if tile else HINT)
+        tile, area = self._overlays.tile_at(x, y), self._overlays.area_at(x, y)
+        values = tile_line(tile) + " · perhaps folded" * (area == Area.FOLD) if tile else HINT
+        self.readout.setText(f"Left out: {LEFT_OUT_NAMES[area]}.\n" if area in LEFT_OUT_NAMES else values)
 
     def remove_layers(self) -> None:
         self._overlays.clear()

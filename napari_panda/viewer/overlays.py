@@ -6,12 +6,13 @@ import napari
 import numpy as np
 from napari.layers import Image
 from numpy.typing import NDArray
+from scipy.ndimage import binary_erosion
 
-from napari_panda.export.heatmaps import LEFT_OUT, LONGEST_SIDE, Heatmap
+from napari_panda.export.heatmaps import FOLD_OUTLINE, LEFT_OUT, LONGEST_SIDE, Heatmap
 from napari_panda.grading.measurement import Correction
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.tissue.grid import Grid
-from napari_panda.tissue.mask import LEFT_OUT_NAMES, TissueMask
+from napari_panda.tissue.mask import LEFT_OUT_NAMES, Area, TissueMask
 from napari_panda.viewer.reader import OVERLAY_KEY, placement
 
 
@@ -46,8 +47,7 @@ class Overlay:
 class Overlays:
     def __init__(self, viewer: napari.Viewer) -> None:
         self.heatmap = Overlay(viewer, "Heatmap", rgb=True)
-        colours = {"colors": [(0, 0, 0, 0), np.array(LEFT_OUT) / 255], "name": "left out"}
-        self.left_out = Overlay(viewer, "Left out", colormap=colours, contrast_limits=(0, 1))
+        self.left_out = Overlay(viewer, "Left out", rgb=True)
         self._tiles: TileScores | None = None
         self._mask: TissueMask | None = None
 
@@ -61,11 +61,15 @@ class Overlays:
             self.heatmap.draw(*heatmap.paint(tiles, mask, corrections))
         if mask is not self._mask:
             self._mask = mask
-            if mask is not None and mask.mm2(*LEFT_OUT_NAMES):
+            if mask is not None and mask.mm2(*LEFT_OUT_NAMES, Area.FOLD):
                 grid = Grid.covering(
                     mask.grid.size_um, mask.grid.cell_um * math.ceil(max(mask.grid.shape) / LONGEST_SIDE)
                 )
-                self.left_out.draw((mask.share_of(grid, *LEFT_OUT_NAMES) > 0).view(np.uint8), grid)
+                image = np.zeros((*grid.shape, 4), np.uint8)
+                folds = mask.share_of(grid, Area.FOLD) > 0
+                image[folds & ~binary_erosion(folds)] = FOLD_OUTLINE
+                image[mask.share_of(grid, *LEFT_OUT_NAMES) > 0] = LEFT_OUT
+                self.left_out.draw(image, grid)
             else:
                 self.left_out.clear()
 
@@ -79,9 +83,9 @@ class Overlays:
             if layer is not None and (layer.visible, layer.opacity) != (visible, opacity):
                 layer.visible, layer.opacity = visible, opacity
 
-    def left_out_at(self, x: float, y: float) -> str | None:
+    def area_at(self, x: float, y: float) -> Area:
         cell = self._mask.grid.cell_at(x, y) if self._mask else None
-        return LEFT_OUT_NAMES.get(self._mask.areas[cell]) if self._mask and cell else None
+        return Area(self._mask.areas[cell]) if self._mask and cell else Area.GLASS
 
     def tile_at(self, x: float, y: float) -> TileScores | None:
         if self._tiles is None or (cell := self._tiles.grid.cell_at(x, y)) is None:

@@ -74,4 +74,4 @@ class OverviewMap(QWidget):
 
 
 def _extent(slide: Slide) -> QRectF:
-    return QRectF(0, 0, slide.levels[0].width * (slide.mpp or 1), slide.levels[0].height * (slide.mpp or 1))
+    return QRectF(0, 0, slide.width * (slide.mpp or 1), slide.height * (slide.mpp or 1))

@@ -7,7 +7,7 @@ from typing import Any
 import napari
 
 from napari_panda.sample import sample_path, slide_title
-from napari_panda.slides.formats import is_whole_slide
+from napari_panda.slides.readers.formats import is_whole_slide
 from napari_panda.slides.slide import Slide, open_slide
 
 SLIDE_KEY, OVERLAY_KEY = "napari_panda.slide", "napari_panda.overlay"  # in a layer's metadata

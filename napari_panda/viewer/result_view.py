@@ -50,19 +50,24 @@ class ResultView(QWidget):
         if not (result := review.result):
             self._show(None)
             return
-        notes = "\n".join([*result.notes, wording.model_line(result.provenance)])
+        notes = "\n".join([*result.remarks, wording.model_line(result.provenance)])
         if review.answer:
             disagreement = wording.disagreement(result.map_score) if review.disagrees and result.map_score else ""
-            self._show(review.answer, caution=disagreement, notes=notes)
+            self._show(review.answer, caution="\n".join(filter(None, [result.warning, disagreement])), notes=notes)
         else:
             areas = wording.pattern_areas(review.measurement) if review.measurement else ""
             advice = "Draw a region under Mark to grade it, or change the specimen under Cores."
-            self._show(None, "Not a needle biopsy", summary=f"It gets no slide grade. {areas} {advice}", notes=notes)
+            self._show(None, "Not a needle biopsy", result.warning, f"It gets no slide grade. {areas} {advice}", notes)
             self.chart.hide()
 
     def _show_region(self, state: SlideState) -> None:
         if graded := state.review.area_grade(state.region):
-            self._show(graded.answer, wording.area_grade(graded), notes=f"Model “{graded.model}”: {graded.validation}")
+            self._show(
+                graded.answer,
+                wording.area_grade(graded),
+                graded.warning,
+                notes=f"Model “{graded.model}”: {graded.validation}",
+            )
             self.chart.setVisible(graded.answer is not None)
         else:
             self._show(None)

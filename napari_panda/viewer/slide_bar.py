@@ -7,8 +7,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QFileDialog, QLabel, QMenu, QPushButton, QWidget
 
 from napari_panda.errors import PandaError
-from napari_panda.slides import pictures
-from napari_panda.slides.formats import SUFFIXES
+from napari_panda.slides.readers import pictures
+from napari_panda.slides.readers.formats import SUFFIXES
 from napari_panda.viewer.session import Session
 from napari_panda.viewer.style import label, link, row, stack
 

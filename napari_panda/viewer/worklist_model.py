@@ -118,7 +118,8 @@ class WorklistModel(QAbstractListModel):
             name = name if len(name) < 22 else f"{name[:12]}…{name[-8:]}"
             return f"{name}\n{'Grading…' if path == self.busy else model}\n{verdict}"
         if role == Qt.ItemDataRole.ToolTipRole:
-            return html.escape(f"{path} (case {self.cases[path]}) {self.summary(path).problem}")
+            shown = self.summary(path).seen_by(self._session.reviewer)
+            return html.escape(f"{path} (case {self.cases[path]}) {shown.problem} {shown.warning}")
         if role == Qt.ItemDataRole.DecorationRole:
             if path not in self._icons:
                 self._icons[path] = QIcon(pixmap_of(np.full((THUMBNAIL, THUMBNAIL, 3), 128, np.uint8)))

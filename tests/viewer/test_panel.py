@@ -14,7 +14,7 @@ import napari_panda as panda
 from napari_panda.export import wording
 from napari_panda.export.heatmaps import HEATMAPS
 from napari_panda.models.catalogue import default_model, remove_model, user_folder
-from napari_panda.slides.openslide_source import OpenSlideSource
+from napari_panda.slides.readers.chunks import ChunkedSource
 from napari_panda.viewer.reader import get_reader
 from tests.helpers import BAG, PINK, always, glass, strips, write_model
 
@@ -140,7 +140,7 @@ def test_ink_that_was_left_out_is_shown(viewer, panel, drop, grade, slide_file):
     image[100:400, 50:350], image[100:400, 450:750] = PINK, (30, 140, 110)
     drop(slide_file(image))
     grade()
-    assert [viewer.layers["Left out"].get_value((250, x), world=True) for x in (200, 600)] == [0, 1]
+    assert [viewer.layers["Left out"].get_value((250, x), world=True)[3] for x in (200, 600)] == [0, 255]
 
 
 def test_a_crash_of_the_grading_process_costs_one_grade(panel, drop, click, wait, grade, biopsy_path):
@@ -167,8 +167,8 @@ def test_the_reader_leaves_other_tiffs_to_other_readers(tmp_path, biopsy_path):
 
 
 def test_showing_the_largest_real_slide_reads_almost_none_of_it(drop, shared_data, monkeypatch, qtbot):
-    pixels, read = [], OpenSlideSource.read
-    monkeypatch.setattr(OpenSlideSource, "read", lambda *box: pixels.append(box[-1] * box[-2]) or read(*box))
+    pixels, read = [], ChunkedSource.read
+    monkeypatch.setattr(ChunkedSource, "read", lambda *box: pixels.append(box[-1] * box[-2]) or read(*box))
     drop(shared_data / "panda-mini/train_images/0a3bf331f951938b678a1736ea8d8399.tiff")
     qtbot.wait(200)
     assert 0 < sum(pixels) < 0.02 * 39840 * 22144

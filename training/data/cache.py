@@ -23,7 +23,7 @@ from training.tables import Problem
 
 UNCERTAIN = -1
 RECENT_TILE_BYTES = 256 * 2**20  # kept decoded in each process
-CUTTER_VERSION = 2  # raise it when the tiler or the tissue mask changes
+CUTTER_VERSION = 3  # raise it when the tiler or the tissue mask changes
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from napari_panda.slides.colour import on_background, to_srgb
 from napari_panda.slides.slide import open_slide
 from napari_panda.slides.source import Rgb
 from napari_panda.tissue.detection import find_tissue
-from napari_panda.tissue.mask import Area, TissueMask
+from napari_panda.tissue.mask import TissueMask
 from napari_panda.tissue.outline import restricted
 from napari_panda.tissue.tiles import Tiling, cover_image, plan_tiles, read_tiles
 from training.data.masks import MASK_VALUES, MIN_TISSUE, mask_shares
@@ -123,7 +123,7 @@ def _cut_region(source: TileSet, tiling: Tiling, coarsest_mpp: float, writer: _W
 
 
 def _within(mask: TissueMask, outline: shapely.Geometry) -> TissueMask:
-    if not (part := restricted(mask, outline)).mm2(Area.TISSUE):
+    if not (part := restricted(mask, outline)).tissue_mm2:
         raise RefusedError("its regions hold no tissue to learn from")
     return part
 

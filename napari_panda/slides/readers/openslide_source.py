@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import openslide
@@ -10,18 +9,32 @@ from PIL import Image, ImageCms
 
 from napari_panda.errors import SlideError
 from napari_panda.slides.colour import on_background
-from napari_panda.slides.jpeg_tiles import JpegTiles
-from napari_panda.slides.source import MICRONS_PER, Level, Rgb, check_size, exact_downsample, square_spacing
-from napari_panda.slides.tiff import damaged
+from napari_panda.slides.readers.problems import damaged, unsupported
+from napari_panda.slides.source import (
+    MICRONS_PER,
+    Level,
+    PixelSource,
+    Rgb,
+    check_size,
+    exact_downsample,
+    square_spacing,
+)
 
 BLOCK_SIDES = range(128, 2049)  # tiles of other sizes, such as NDPI's strips, are read in squares
+# OpenSlide's words for a sound file that it does not read, and ours.
+UNSUPPORTED = {
+    "JPEG XR compression": "a CZI with JPEG XR compression",
+    "Bad direction attribute": "a BIF as the Ventana DP 200 writes them",
+    "dissimilar main images": "an SCN whose regions differ in spacing",
+    "Can't find main image": "an SCN without a bright-field scan, such as a fluorescence one",
+}
 
 
-class OpenSlideSource:
+class OpenSlideSource(PixelSource):
     """Coordinates count from the corner of the scanned bounds, as QuPath's do."""
 
-    def __init__(self, path: Path, tiles: Mapping[tuple[int, int], JpegTiles] | None = None) -> None:
-        """`tiles` has a quicker way to the levels of those sizes."""
+    def __init__(self, path: Path, spacings: Mapping[tuple[int, int], float] | None = None) -> None:
+        """`spacings` has what the file states for the levels of those sizes. OpenSlide goes by their sizes alone."""
         self._path = path
         handle = _open(path)
         self._handle: openslide.OpenSlide | None = handle
@@ -34,7 +47,7 @@ class OpenSlideSource:
         self._background = "#" + properties.get("openslide.background-color", "ffffff")
         self._steps = handle.level_downsamples
         self.mpp = stated_spacing(properties)
-        self._tiles = [(tiles or {}).get(size) for size in handle.level_dimensions]
+        spacings = spacings or {}
         self.levels = []
         for number, size in enumerate(handle.level_dimensions):
             factor = exact_downsample(full, size)
@@ -43,7 +56,8 @@ class OpenSlideSource:
             ]
             across, down = (int(properties.get(f"openslide.level[{number}].tile-{s}", 0)) for s in ("width", "height"))
             block = (across, down) if across in BLOCK_SIDES and down in BLOCK_SIDES else Level.block
-            self.levels.append(Level(bounded[0], bounded[1], factor, block))
+            stated = spacings[size] / spacings[full] if {size, full} <= spacings.keys() else factor
+            self.levels.append(Level(bounded[0], bounded[1], stated, block))
         try:
             profile = handle.color_profile
         except ImageCms.PyCMSError:  # a damaged one
@@ -51,9 +65,6 @@ class OpenSlideSource:
         self.profile = profile.tobytes() if profile else None
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
-        with suppress(SlideError):  # OpenSlide has the last word
-            if (direct := self._tiles[level]) and (pixels := direct.read(x, y, width, height)) is not None:
-                return pixels
         # OpenSlide divides the location by its own inexact factor, so that one is multiplied in.
         factor, step = self.levels[level].downsample, self._steps[level]
         left, top = (round((round(o / factor) + at) * step) for o, at in zip(self._origin, (x, y), strict=True))
@@ -108,4 +119,7 @@ def _open(path: Path) -> openslide.OpenSlide:
             cause = "it is damaged, or not a whole-slide image in a known format"
         raise SlideError(f"{path.name} cannot be opened: {cause}.") from error
     except openslide.OpenSlideError as error:
+        kind = next((kind for words, kind in UNSUPPORTED.items() if words in str(error)), None)
+        if kind or "not supported" in str(error) or str(error).startswith("Unsupported"):
+            raise unsupported(path, kind or f"a kind of slide that OpenSlide does not read ({error})") from error
         raise damaged(path, error) from error

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 SUFFIX = ".dcm"
@@ -31,3 +32,18 @@ def slide_series(files: Iterable[Path]) -> list[list[Path]]:
 
 def series_of(path: Path) -> list[Path]:
     return next((files for files in slide_series(dicom_files(path.parent)) if path in files), [path])
+
+
+def level_spacings(path: Path) -> dict[tuple[int, int], float]:
+    """The µm per pixel that each file of a slide states, by its width and height."""
+    import pydicom
+
+    tags = ["TotalPixelMatrixColumns", "TotalPixelMatrixRows", "SharedFunctionalGroupsSequence"]
+    spacings = {}
+    for file in series_of(path):
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):  # a label states none
+            header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=tags)
+            measures = header.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+            if (mpp := 1000 * float(measures.PixelSpacing[0])) > 0:
+                spacings[header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows] = mpp
+    return spacings
