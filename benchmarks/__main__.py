@@ -10,7 +10,7 @@ import typer
 from benchmarks.speed.common import Bench
 from napari_panda.terminal import console
 
-ROWS = ("sheets", "folder", "click", "panning", "launch", "reviewing", "epoch", "limits", "agreement")
+ROWS = ("mosaics", "folder", "click", "panning", "launch", "reviewing", "epoch", "limits", "agreement")
 
 
 def main(

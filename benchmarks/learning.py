@@ -1,7 +1,7 @@
 """Does each recipe learn? `python -m benchmarks.learning OUT [RECIPE ...]`
 
 Each is fitted at reduced size on synthetic biopsies and tested on others. One recipe for each kind of input
-(sheets, bags, tiles) is also fitted to shuffled labels. This checks the code, not accuracy on real tissue.
+(mosaics, bags, tiles) is also fitted to shuffled labels. This checks the code, not accuracy on real tissue.
 """
 
 import csv
@@ -22,14 +22,14 @@ from napari_panda.terminal import console
 HELD_OUT = "held-out"
 LEARNT, CHANCE = 0.8, 0.5  # a network fitted to noise gives each class an arbitrary label, so chance scatters widely
 CONTROLLED = ("paper", "default", "gleason-cnn")
-SHEETS = ["encoder.name=efficientnet_b0", "tiling.tile_px=64", "tiling.sheet_side=5", "stages.slides.epochs=14"]
-SHEETS += ["stages.slides.accumulate=1", "stages.slides.learning_rate=1e-3"]
-SHEETS += ["stages.slides.gradient_checkpointing=false"]
+MOSAICS = ["encoder.name=efficientnet_b0", "tiling.tile_px=64", "tiling.sheet_side=5", "stages.slides.epochs=14"]
+MOSAICS += ["stages.slides.accumulate=1", "stages.slides.learning_rate=1e-3"]
+MOSAICS += ["stages.slides.gradient_checkpointing=false"]
 BAGS = ["tiling.mpp=2", "tiling.tile_px=48", "stages.tiles.epochs=2", "stages.head.epochs=1", "flips=1"]
 REDUCED = {
-    "baseline": SHEETS,
-    "paper": SHEETS,
-    "paper-d60": SHEETS,
+    "baseline": MOSAICS,
+    "paper": MOSAICS,
+    "paper-d60": MOSAICS,
     "default": [*BAGS, "stages.slides.epochs=2"],
     "frozen": [*BAGS, "stages.tiles.epochs=10"],
     "gleason-cnn": [

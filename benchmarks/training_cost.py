@@ -15,8 +15,8 @@ import typer
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from napari_panda.models.allocator import keep_freed_memory
-from napari_panda.models.network import Network
+from napari_panda.models.nn.network import Network
+from napari_panda.models.runtime.allocator import keep_freed_memory
 from napari_panda.terminal import console
 from training.data.cache import Entry
 from training.data.cutting import cut
@@ -42,7 +42,7 @@ def main(slides: list[Path], recipe: str = "default", setting: list[str] = typer
         size = sum(path.stat().st_size for path in Path(cache).rglob("*")) / len(slides)
         tiles = sum(len(entry.index().tissue) for entry in entries) / len(slides)
     console.print(f"Cutting a slide: {seconds:.1f} CPU-seconds, {size / 1e6:.1f} MB, {tiles:.0f} tiles")
-    console.print(f"Forward and backward: {seconds_per_image(chosen):.3g} CPU-seconds for each sheet or tile")
+    console.print(f"Forward and backward: {seconds_per_image(chosen):.3g} CPU-seconds for each mosaic or tile")
 
 
 class LiveBytes(TorchDispatchMode):
@@ -62,7 +62,7 @@ class LiveBytes(TorchDispatchMode):
 
 def peak_bytes(recipe: Recipe) -> int:
     stage, spec = recipe.stages["slides"], Start(recipe).spec
-    count = stage.batch * (1 if recipe.tiling.layout == "sheet" else LARGEST_BAG)
+    count = stage.batch * (1 if recipe.tiling.is_mosaic else LARGEST_BAG)
     with FakeTensorMode(allow_non_fake_inputs=True), LiveBytes() as live:
         learner = Learner(Network(spec), recipe, stage)
         with torch.autocast("cpu", torch.bfloat16):
@@ -74,7 +74,7 @@ def peak_bytes(recipe: Recipe) -> int:
 
 def seconds_per_image(recipe: Recipe) -> float:
     learner = Learner(Start(recipe).network(0, 0), recipe, recipe.stages["slides"])
-    images = _images(recipe, 1 if recipe.tiling.layout == "sheet" else 64)
+    images = _images(recipe, 1 if recipe.tiling.is_mosaic else 64)
     for _ in range(2):  # the first pass warms up
         started = time.process_time()
         learner.embed(images).sum().backward()
@@ -82,7 +82,7 @@ def seconds_per_image(recipe: Recipe) -> float:
 
 
 def _images(recipe: Recipe, count: int) -> torch.Tensor:
-    side = recipe.tiling.tile_px * (recipe.tiling.sheet_side if recipe.tiling.layout == "sheet" else 1)
+    side = recipe.tiling.tile_px * (recipe.tiling.sheet_side if recipe.tiling.is_mosaic else 1)
     return torch.zeros(count, 3, side, side, dtype=torch.uint8)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import tifffile
 import torch
 
-from napari_panda.grading.result import Answer, Grading, Provenance
+from napari_panda.grading.result import GradePrediction, Grading, Provenance
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.models.member import save_network
-from napari_panda.models.network import Network
+from napari_panda.models.nn.network import Network
 from napari_panda.models.spec import ModelSpec, NetworkSpec
 from napari_panda.tissue.cores import find_cores
 from napari_panda.tissue.detection import find_tissue
@@ -24,7 +24,7 @@ BAG = {
     "slide_head": {"reads": ["features", "patterns"], "hidden": [16], "norm": "layer"},
     "pattern_head": {},
 }
-SHEET = {
+MOSAIC = {
     "tiling": {"layout": "sheet", "mpp": 2, "tile_px": 64, "sheet_side": 4},
     "preprocessing": {"invert": True},
     "encoder": {"architecture": "test_efficientnet", "pooling": "gem"},
@@ -82,7 +82,7 @@ def painted_result(slide, patterns, cell_um=128):
     tiles = TileScores(grid, cells, tissue[tuple(cells.T)], scores, None)
     cores = tuple(find_cores(tissue_pieces(mask)))
     chances = (0.05, 0.7, 0.1, 0.05, 0.05, 0.05)
-    answer = Answer(1, "3+3", chances, chances, (chances,), None, 1, 1.0, 0.5)
+    answer = GradePrediction(1, "3+3", chances, chances, (chances,), None, 1, 1.0, 0.5)
     source = Provenance(
         slide.fingerprint, slide.mpp, False, "painted", "0", "Not validated.", False, "painted", False, "cpu"
     )

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 import napari_panda as panda
-from napari_panda.models.catalogue import installed_models
-from tests.helpers import BAG, SHEET, write_model
+from napari_panda.models.zoo.catalogue import installed_models
+from tests.helpers import BAG, MOSAIC, write_model
 
 
 def test_an_added_model_outlives_its_folder_and_the_choice_is_remembered(run, tmp_path):
@@ -30,7 +30,7 @@ def test_the_list_shows_cards_and_names_a_damaged_model(run, tmp_path, capsys):
 
 
 def test_a_namesake_never_replaces_an_installed_model(run, tmp_path):
-    first, second = write_model(tmp_path / "a" / "run", BAG), write_model(tmp_path / "b" / "run", SHEET)
+    first, second = write_model(tmp_path / "a" / "run", BAG), write_model(tmp_path / "b" / "run", MOSAIC)
     for folder in (first, second, first):
         assert not run("models", "get", folder)
     assert list(installed_models()) == ["bundled", "run", "run-2"]

@@ -13,8 +13,8 @@ from distributed import LocalCluster
 
 from napari_panda.batch import cohort
 from napari_panda.batch.job import Options, grade_job
-from napari_panda.batch.spreading import spread
 from napari_panda.models import model
+from napari_panda.workers.pool import spread
 from tests.helpers import BAG, PINK, always, glass, table, write_model
 
 
@@ -53,7 +53,7 @@ def crashing_on_d(job):
 
 
 def counting_loads(job):
-    return grade_job(job).row["status"], os.getpid(), model._kept.cache_info().misses
+    return grade_job(job).row["status"], os.getpid(), model._cached.cache_info().misses
 
 
 def test_only_what_changed_is_graded_again(run, slides, small_model, in_this_process, tmp_path):

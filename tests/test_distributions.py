@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from napari_panda.grading.decision import likeliest_score, published_grade
 from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score, patterns_of
 from napari_panda.models.distributions import decide_grade, difference_cumulative, label_targets, unsmooth
-from napari_panda.models.member import Opinion
+from napari_panda.models.member import HeadOutput
 
 seeded = settings(derandomize=True, deadline=None)
 
@@ -39,8 +39,8 @@ def test_cancer_is_decided_before_the_grade():
 
 @pytest.mark.parametrize("bins", [12, 18, 30, 60])
 def test_the_published_decoding_inverts_the_targets(bins):
-    opinions = [Opinion(np.eye(6)[grade], None, curve) for grade, curve in enumerate(label_targets(bins, 2.0))]
-    assert [published_grade([opinion]) for opinion in opinions] == list(range(6))
+    outputs = [HeadOutput(np.eye(6)[grade], None, curve) for grade, curve in enumerate(label_targets(bins, 2.0))]
+    assert [published_grade([opinion]) for opinion in outputs] == list(range(6))
 
 
 @pytest.mark.parametrize(
@@ -66,16 +66,16 @@ def test_a_focus_under_the_minimum_area_does_not_upgrade():
 @pytest.mark.parametrize("score", ISUP_OF_SCORE)
 def test_a_sure_model_gives_every_score(score):
     primary, secondary = patterns_of(score)
-    opinion = Opinion(np.eye(6)[ISUP_OF_SCORE[score]], np.equal((0, 3, 4, 5), primary).astype(float), None)
+    opinion = HeadOutput(np.eye(6)[ISUP_OF_SCORE[score]], np.equal((0, 3, 4, 5), primary).astype(float), None)
     areas = [2.0 * (pattern == primary) + (pattern == secondary) for pattern in (3, 4, 5)]
     assert likeliest_score(ISUP_OF_SCORE[score], [opinion], areas) == score
 
 
 def test_the_score_is_none_where_the_model_cannot_tell():
-    assert likeliest_score(4, [Opinion(np.eye(6)[4], None, None)], None) is None
-    assert likeliest_score(5, [Opinion(np.eye(6)[5], np.eye(4)[3], None)], None) is None
+    assert likeliest_score(4, [HeadOutput(np.eye(6)[4], None, None)], None) is None
+    assert likeliest_score(5, [HeadOutput(np.eye(6)[5], np.eye(4)[3], None)], None) is None
 
 
 def test_primary_pattern_3_that_lower_grades_explain_does_not_make_a_3_plus_5():
-    opinion = Opinion(np.array([0, 0.3, 0.3, 0, 0.4, 0]), np.array([0, 0.6, 0.4, 0]), None)
+    opinion = HeadOutput(np.array([0, 0.3, 0.3, 0, 0.4, 0]), np.array([0, 0.6, 0.4, 0]), None)
     assert likeliest_score(4, [opinion], None) == "4+4"

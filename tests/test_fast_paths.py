@@ -4,11 +4,12 @@ import torch
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 import napari_panda as panda
-from napari_panda.models import compiled, halving, member
-from napari_panda.models.embedding import TorchEmbedder
+from napari_panda.models import member
+from napari_panda.models.runtime import bfloat16, compiled
+from napari_panda.models.runtime.embedding import TorchEmbedder
 from napari_panda.tissue.detection import find_tissue
-from napari_panda.tissue.tiles import assemble_sheet, plan_tiles, read_tiles
-from tests.helpers import BAG, SHEET, write_model
+from napari_panda.tissue.tiles import assemble_mosaic, plan_tiles, read_tiles
+from tests.helpers import BAG, MOSAIC, write_model
 
 TOLERANCE = 0.02
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
@@ -34,25 +35,25 @@ def test_the_bundled_model_gives_the_plain_answer(slides, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_sheet_model_gives_the_plain_answer(slides, tmp_path, device):
+def test_a_mosaic_model_gives_the_plain_answer(slides, tmp_path, device):
     def make_sensitive(network):
         """Its batch norms take on the slides' statistics, so the head magnifies what differs between them."""
         plans = [plan_tiles(slide, find_tissue(slide), network.spec.tiling) for slide in slides]
-        sheets = [assemble_sheet(next(read_tiles(*pair, 16))[0], 4) for pair in zip(slides, plans, strict=True)]
+        mosaics = [assemble_mosaic(next(read_tiles(*pair, 16))[0], 4) for pair in zip(slides, plans, strict=True)]
         for module in network.modules():
             module.momentum = 1.0
-        network.slide_head(network.embed(torch.from_numpy(np.stack(sheets)).permute(0, 3, 1, 2)))
+        network.slide_head(network.embed(torch.from_numpy(np.stack(mosaics)).permute(0, 3, 1, 2)))
         network.slide_head[-1].weight.mul_(4)
 
-    folder = write_model(tmp_path / "m", SHEET, change=make_sensitive)
+    folder = write_model(tmp_path / "m", MOSAIC, change=make_sensitive)
     assert largest_change(slides, *(panda.load_model(folder, device, fast) for fast in (True, False))) < TOLERANCE
 
 
 def test_bfloat16_is_used_only_where_it_keeps_the_answer(tmp_path, monkeypatch):
     monkeypatch.setattr(compiled, "has_bfloat16", lambda: True)  # a processor without it runs such a graph in 32 bits
-    monkeypatch.setattr(halving, "SMALLEST_SHEET_PX", 256)
+    monkeypatch.setattr(bfloat16, "SMALLEST_MOSAIC_PX", 256)
     for gain, precision in ((0.01, "bf16"), (1e7, "f32")):
-        folder = write_model(tmp_path / precision, SHEET, change=lambda n, by=gain: n.slide_head[-1].weight.mul_(by))
+        folder = write_model(tmp_path / precision, MOSAIC, change=lambda n, by=gain: n.slide_head[-1].weight.mul_(by))
         assert [panda.load_model(folder, "cpu").members[0]._embedder.precision for _ in range(2)] == [precision] * 2
 
 
@@ -60,14 +61,14 @@ def test_rounded_weights_fit_bfloat16_and_keep_the_features(tmp_path):
     def learn_statistics(network):
         for module in network.modules():
             module.momentum = 1.0
-        network.embed(torch.from_numpy(halving.sample_sheet(network.spec)).permute(0, 3, 1, 2))
+        network.embed(torch.from_numpy(bfloat16.sample_mosaic(network.spec)).permute(0, 3, 1, 2))
 
-    folder = write_model(tmp_path / "m", SHEET, change=learn_statistics)
+    folder = write_model(tmp_path / "m", MOSAIC, change=learn_statistics)
     network = panda.load_model(folder, "cpu", fast=False).members[0].network
-    rounded = halving.with_rounded_weights(network, sheet := halving.sample_sheet(network.spec))
+    rounded = bfloat16.with_rounded_weights(network, mosaic := bfloat16.sample_mosaic(network.spec))
     joined = fuse_conv_bn_eval(rounded.encoder.body.conv_stem, rounded.encoder.body.bn1).weight
     assert torch.allclose(joined, joined.bfloat16().float(), rtol=1e-5)
-    before, after = (TorchEmbedder(one, torch.device("cpu"), False)(sheet)[0, 0] for one in (network, rounded))
+    before, after = (TorchEmbedder(one, torch.device("cpu"), False)(mosaic)[0, 0] for one in (network, rounded))
     assert 0 < (after - before).norm() < 0.01 * before.norm()
 
 

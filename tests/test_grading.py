@@ -7,8 +7,8 @@ import pytest
 
 import napari_panda as panda
 from napari_panda.export import wording
-from napari_panda.models.member import Member, Opinion
-from tests.helpers import BAG, PINK, SHEET, always, damage_tiles, glass, write_model
+from napari_panda.models.member import HeadOutput, Member
+from tests.helpers import BAG, MOSAIC, PINK, always, damage_tiles, glass, write_model
 
 
 @pytest.fixture(scope="module")
@@ -58,9 +58,9 @@ def test_a_slide_too_coarse_for_the_model_is_refused(bundled, biopsy_path):
         panda.grade(panda.open_slide(biopsy_path, mpp=4), bundled)
 
 
-def test_a_sheet_model_borrows_the_pattern_map_and_says_how_much_it_saw(tmp_path, biopsy_path, result):
+def test_a_mosaic_model_borrows_the_pattern_map_and_says_how_much_it_saw(tmp_path, biopsy_path, result):
     graded = panda.grade(
-        panda.open_slide(biopsy_path), panda.load_model(write_model(tmp_path / "m", SHEET, change=always(3)))
+        panda.open_slide(biopsy_path), panda.load_model(write_model(tmp_path / "m", MOSAIC, change=always(3)))
     )
     assert (graded.isup, graded.gleason, graded.answer.published_grade) == (3, "4+3", 3)
     assert graded.tiles.patterns == pytest.approx(result.tiles.patterns, abs=0.02)
@@ -73,18 +73,18 @@ def test_a_sheet_model_borrows_the_pattern_map_and_says_how_much_it_saw(tmp_path
 
 
 @pytest.mark.parametrize("cancer_sheet", [None, 2])
-def test_benign_needs_every_sheet(tmp_path, biopsy_path, monkeypatch, cancer_sheet):
-    grades = (4 * (sheet == cancer_sheet) for sheet in range(99))
-    monkeypatch.setattr(Member, "opinion", lambda *_: Opinion(np.eye(6)[next(grades)], None, None))
-    model = panda.load_model(write_model(tmp_path / "m", SHEET))
+def test_benign_needs_every_mosaic(tmp_path, biopsy_path, monkeypatch, cancer_mosaic):
+    grades = (4 * (mosaic == cancer_mosaic) for mosaic in range(99))
+    monkeypatch.setattr(Member, "head_output", lambda *_: HeadOutput(np.eye(6)[next(grades)], None, None))
+    model = panda.load_model(write_model(tmp_path / "m", MOSAIC))
     graded = panda.grade(panda.open_slide(biopsy_path), model, grade_only=True)
-    assert (graded.isup, graded.answer.tissue_seen, graded.answer.published_grade) == (4 if cancer_sheet else 0, 1, 0)
+    assert (graded.isup, graded.answer.tissue_seen, graded.answer.published_grade) == (4 if cancer_mosaic else 0, 1, 0)
 
 
-def test_sheets_and_bags_mix_in_one_ensemble(tmp_path, biopsy_path):
-    cumulative = SHEET | {"slide_head": {"kind": "cumulative", "hidden": [], "gate": True}}
+def test_mosaics_and_bags_mix_in_one_ensemble(tmp_path, biopsy_path):
+    cumulative = MOSAIC | {"slide_head": {"kind": "cumulative", "hidden": [], "gate": True}}
     graded = panda.grade(
-        panda.open_slide(biopsy_path), panda.load_model(write_model(tmp_path / "m", cumulative, BAG, SHEET))
+        panda.open_slide(biopsy_path), panda.load_model(write_model(tmp_path / "m", cumulative, BAG, MOSAIC))
     )
     assert (len(graded.answer.members), graded.provenance.pattern_model, len(graded.answer.curve)) == (3, "m", 18)
     assert graded.tiles.grades.sum(axis=1) == pytest.approx(1)
@@ -97,7 +97,7 @@ def test_a_model_without_a_slide_head_says_so(tmp_path, biopsy_path):
         )
 
 
-@pytest.mark.parametrize("network", [BAG, SHEET], ids=["bag", "sheet"])
+@pytest.mark.parametrize("network", [BAG, MOSAIC], ids=["bag", "mosaic"])
 def test_a_partly_read_slide_is_never_benign(tmp_path, slide_file, network):
     image = glass(1024, 2048)
     image[128:896, 128:1920] = PINK

@@ -12,7 +12,7 @@ from napari_panda.synthetic import draw_biopsy
 from napari_panda.tissue.cores import find_cores, merge_cores, split_core, suggest_specimen
 from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.outline import tissue_pieces
-from tests.helpers import BAG, SHEET, always, painted_result, strips, write_model
+from tests.helpers import BAG, MOSAIC, always, painted_result, strips, write_model
 
 UPPER, LOWER = (64, 64, 2624, 256), (64, 384, 1984, 576)  # at 4 µm/px: 10.24 and 7.68 mm long
 
@@ -157,7 +157,7 @@ def test_spots_lie_apart_with_the_worst_first(two_cores):
     assert all(np.hypot(a.x - b.x, a.y - b.y) >= SPOT_UM for a in spots for b in spots if a is not b)
 
 
-@pytest.mark.parametrize("network", [BAG, SHEET], ids=["bag", "sheet"])
+@pytest.mark.parametrize("network", [BAG, MOSAIC], ids=["bag", "mosaic"])
 def test_a_cores_answer_is_that_of_the_core_alone(tmp_path, slide_file, network):
     biopsy = draw_biopsy({4: 0.5}, seed=2, length_mm=2, mpp=2, cores=2)
     slide, model = (
@@ -167,7 +167,7 @@ def test_a_cores_answer_is_that_of_the_core_alone(tmp_path, slide_file, network)
     result = panda.grade(slide, model)
     alone = panda.grade(slide, model, region=result.cores[1].outline.buffer(40))
     assert len(result.cores) == 2 and len(alone.tiles) < 0.6 * len(result.tiles)
-    if network is SHEET:
+    if network is MOSAIC:
         assert result.core_answers == (None, None) and alone.answer
     else:
         assert result.core_answers[1].uncalibrated == pytest.approx(alone.answer.uncalibrated, abs=0.01)

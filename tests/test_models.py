@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import napari_panda as panda
-from napari_panda.models.devices import choose_device
-from tests.helpers import BAG, SHEET, write_model
+from napari_panda.models.runtime.devices import choose_device
+from tests.helpers import BAG, MOSAIC, write_model
 
 
 def edit_spec(folder, change):
@@ -83,11 +83,11 @@ def test_a_class_that_the_head_lacks_has_no_probability(tmp_path, biopsy):
     assert (scores[0, 0], scores.sum()) == (0, pytest.approx(1))
 
 
-def test_eight_flips_make_a_sheets_cells_turn_with_it(tmp_path):
-    member = panda.load_model(write_model(tmp_path / "m", SHEET, flips=8), "cpu").members[0]
-    sheet = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
-    sheet[:64, :128] = 255
-    (whole, cells), (turned_whole, turned_cells) = (member.embed_sheet(s.copy()) for s in (sheet, np.rot90(sheet)))
+def test_eight_flips_make_a_mosaics_cells_turn_with_it(tmp_path):
+    member = panda.load_model(write_model(tmp_path / "m", MOSAIC, flips=8), "cpu").members[0]
+    mosaic = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
+    mosaic[:64, :128] = 255
+    (whole, cells), (turned_whole, turned_cells) = (member.embed_mosaic(s.copy()) for s in (mosaic, np.rot90(mosaic)))
     assert torch.allclose(whole, turned_whole, rtol=1e-3, atol=1e-8)
     assert torch.allclose(cells.view(4, 4, -1).rot90(), turned_cells.view(4, 4, -1), rtol=1e-3, atol=1e-8)
 

@@ -11,7 +11,7 @@ from napari_panda.tissue import detection
 from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.mask import LEFT_OUT_NAMES, Area
 from napari_panda.tissue.tiles import Tiling, plan_tiles, read_tiles
-from tests.helpers import BAG, PINK, SHEET, always, glass, write_model
+from tests.helpers import BAG, MOSAIC, PINK, always, glass, write_model
 from tests.slide_files import framed, stained, tinted
 
 
@@ -160,7 +160,7 @@ def test_a_separate_fragment_under_ink_is_spoilt_tissue(biopsy, mask_of):
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (30, 60, 170)], ids=["fill", "ink"])
 def test_a_mosaic_holds_tissue_and_not_what_is_darker(biopsy, slide_file, colour):
-    slide, tiling = panda.open_slide(slide_file(framed(biopsy.image, 600, colour))), Tiling(**SHEET["tiling"])
+    slide, tiling = panda.open_slide(slide_file(framed(biopsy.image, 600, colour))), Tiling(**MOSAIC["tiling"])
     assert plan_tiles(slide, find_tissue(slide), tiling).tissue[:16].min() > 0.5
 
 

@@ -13,7 +13,7 @@ import torch
 
 import napari_panda as panda
 from napari_panda.export.report import slide_report
-from napari_panda.models.embedding import Embedding
+from napari_panda.models.runtime.embedding import Embedding
 from napari_panda.review.record import from_record, to_record
 from napari_panda.review.store import BESIDE
 from napari_panda.tissue.detection import find_tissue

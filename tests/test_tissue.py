@@ -7,7 +7,7 @@ import napari_panda as panda
 from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.grid import Grid
 from napari_panda.tissue.mask import Area
-from napari_panda.tissue.tiles import Tiling, assemble_sheet, cover_image, plan_tiles, read_tiles
+from napari_panda.tissue.tiles import Tiling, assemble_mosaic, cover_image, plan_tiles, read_tiles
 from tests.helpers import PINK, glass
 
 
@@ -59,7 +59,7 @@ def test_tiles_cover_the_same_tissue_at_any_scanning_resolution(slide_file):
     assert plans[0].cells.tolist() == plans[1].cells.tolist() == [[1, 2], [1, 3], [2, 2], [2, 3]]
 
 
-def test_the_first_sheet_is_the_papers(biopsy, slide_file):
+def test_the_first_mosaic_is_the_papers(biopsy, slide_file):
     """Against the recipe written out plainly: pad evenly with white, cut, take the darkest."""
     image = biopsy.image[:-16, :-48]
     pads = [(-side % 192 // 2, -side % 192 - -side % 192 // 2) for side in image.shape[:2]]
@@ -70,7 +70,7 @@ def test_the_first_sheet_is_the_papers(biopsy, slide_file):
     slide = panda.open_slide(slide_file(image, mpp=1.94))
     tiling = Tiling(layout="sheet", mpp=2, tile_px=192, sheet_side=4, level_tolerance=0.12)
     ours, _ = next(read_tiles(slide, plan_tiles(slide, find_tissue(slide), tiling), 16))
-    assert np.array_equal(assemble_sheet(ours, 4), np.vstack([np.hstack(darkest[i : i + 4]) for i in range(0, 16, 4)]))
+    assert np.array_equal(assemble_mosaic(ours, 4), np.vstack([np.hstack(darkest[i : i + 4]) for i in range(0, 16, 4)]))
 
 
 @settings(derandomize=True, deadline=None)

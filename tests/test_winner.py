@@ -12,8 +12,8 @@ import torch
 from efficientnet_pytorch import EfficientNet
 
 import napari_panda as panda
-from napari_panda.models import winner, winner_files
-from napari_panda.models.catalogue import installed_models
+from napari_panda.models.zoo import winner, winner_files
+from napari_panda.models.zoo.catalogue import installed_models
 from napari_panda.synthetic import draw_biopsy
 from training.fitting.start import Start
 from training.recipe import load_recipe
@@ -26,19 +26,19 @@ class TheirNetwork(torch.nn.Module):
         self.basemodel._fc = torch.nn.Identity()
         self.myfc = torch.nn.Linear(1280, 5)
 
-    def forward(self, sheet):
-        return self.myfc(self.basemodel.extract_features(sheet).mean((2, 3)))
+    def forward(self, mosaic):
+        return self.myfc(self.basemodel.extract_features(mosaic).mean((2, 3)))
 
 
-def their_sheet(image):
+def their_mosaic(image):
     pads = [(-side % 256 // 2, -side % 256 - -side % 256 // 2) for side in image.shape[:2]]
     padded = np.pad(image, [*pads, (0, 0)], constant_values=255)
     tiles = [
         padded[y : y + 256, x : x + 256] for y in range(0, len(padded), 256) for x in range(0, padded.shape[1], 256)
     ]
     tiles = (sorted(tiles, key=np.sum) + [np.full((256, 256, 3), 255, np.uint8)] * 36)[:36]
-    sheet = np.vstack([np.hstack(tiles[start : start + 6]) for start in range(0, 36, 6)])
-    return torch.tensor((255 - sheet[..., ::-1]) / 255, dtype=torch.float32).permute(2, 0, 1)[None]
+    mosaic = np.vstack([np.hstack(tiles[start : start + 6]) for start in range(0, 36, 6)])
+    return torch.tensor((255 - mosaic[..., ::-1]) / 255, dtype=torch.float32).permute(2, 0, 1)[None]
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def published(tmp_path_factory, image):
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1
         with torch.no_grad():
-            networks[-1](their_sheet(image)[..., :512, :512])
+            networks[-1](their_mosaic(image)[..., :512, :512])
             networks[-1].myfc.bias += torch.tensor([6.0, 3, 0, -3, -6])
     networks = [networks[fold % 2].eval() for fold in range(5)]
     with pytest.MonkeyPatch.context() as patch:
@@ -98,8 +98,8 @@ def test_the_downloaded_model_scores_as_the_original_package_does(run, published
     model = panda.load_model("panda-winner", "cpu", fast=False)
     result = panda.grade(panda.open_slide(slide_file(image, mpp=1.94)), model)
     with torch.no_grad():
-        even, odd = (network(their_sheet(image)).sigmoid()[0].numpy() for network in published[1][:2])
-        in_rgb = published[1][0](their_sheet(image).flip(1)).sigmoid()[0].numpy()
+        even, odd = (network(their_mosaic(image)).sigmoid()[0].numpy() for network in published[1][:2])
+        in_rgb = published[1][0](their_mosaic(image).flip(1)).sigmoid()[0].numpy()
     assert abs(in_rgb - even).max() > 0.005  # so a wrong input would show
     expected = (3 * even + 2 * odd) / 5
     assert 1 - np.cumsum(result.answer.uncalibrated)[:5] == pytest.approx(expected, abs=1e-4)

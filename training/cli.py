@@ -73,7 +73,7 @@ def fit(
 
     chosen = load_recipe(recipe, _settings(settings, folds, seed=seed, start_from=start_from), epochs)
     options = _data_options(data, labels, groups, mpp, tiles, reviewer)
-    from training.run import Run
+    from training.commands.fit import Run
 
     cluster = replace(_launch(device, devices, nodes, workers), scheduler=scheduler)
     Run(chosen, options, out, cluster, cache, test_lab, overwrite).fit()
@@ -134,10 +134,10 @@ def evaluate(
 
     problems = []
     if slides and not predictions:
-        from training.unseen import predict_unseen
+        from training.held_out.new_slides import predict_held_out
 
         predictions = out / "predictions.csv"
-        problems = predict_unseen(model, slides, labels, mpp, device, predictions)
+        problems = predict_held_out(model, slides, labels, mpp, device, predictions)
     elif not predictions or slides or model:
         raise TrainingError("Give either --predictions, or --model and --slides.")
     metrics = evaluation.evaluate(
@@ -155,7 +155,7 @@ def suspects(
     gap: Annotated[float, Option(min=0, help="How far from its label, in grades, a prediction casts doubt.")] = 1.6,
 ) -> None:
     """List the labels that predictions put in doubt, worst first."""
-    from training.cleaning import find_suspects, write_suspects
+    from training.held_out.cleaning import find_suspects, write_suspects
     from training.problems import report_problems
     from training.tables import read_labels, read_predictions
 
@@ -180,7 +180,7 @@ def calibrate(
     device: Device = "auto",
 ) -> None:
     """Adapt a model's probabilities to a new lab, and set its operating point."""
-    from training.adapt import adapt
+    from training.commands.calibrate import adapt
 
     adapt(model, _data_options(data, labels, None, mpp, None), sensitivity, device, out)
 
@@ -191,7 +191,7 @@ def combine(
     out: Annotated[Path, Option(help="A new folder. The ensemble is written to OUT/model.")],
 ) -> None:
     """Join models into one ensemble. Runs on the same slides also give it figures and a calibration."""
-    from training.combine import combine_models
+    from training.commands.combine import combine_models
 
     combine_models(models, out)
 
@@ -214,7 +214,7 @@ def reproduce(
     yes: Annotated[bool, Option("--yes", help="Start without asking. Needed with more than one device.")] = False,
 ) -> None:
     """Run the LDL paper's protocol, and print its tables beside the published figures."""
-    from training.reproduce import Reproduction
+    from training.commands.reproduce import Reproduction
 
     options = _data_options(data, None, groups, None, None)
     plan = Reproduction(options, out, table or [], train_lab, test_lab, _settings(settings, folds), epochs)
@@ -254,7 +254,7 @@ def _data_options(
 
 
 def _launch(device: str, devices: int, nodes: int, workers: int | None) -> "Cluster":
-    from napari_panda.models.allocator import keep_freed_memory
+    from napari_panda.models.runtime.allocator import keep_freed_memory
     from training.cluster import Cluster
 
     cluster = Cluster.launch(device, devices, nodes, workers)

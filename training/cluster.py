@@ -31,7 +31,7 @@ class Cluster:
         from lightning.fabric import Fabric
         from lightning.fabric.strategies import DDPStrategy
 
-        from napari_panda.models.devices import available_devices, choose_device
+        from napari_panda.models.runtime.devices import available_devices, choose_device
 
         if ":" in device:
             raise TrainingError("--device takes auto, cpu, cuda or mps. Choose GPUs with CUDA_VISIBLE_DEVICES.")

@@ -8,7 +8,7 @@ from napari_panda.files import write_csv
 from napari_panda.terminal import console
 from training.tables import Problem
 
-MOST_PRINTED = 30
+MAX_PRINTED = 30
 
 
 def report_problems(problems: Sequence[Problem], path: Path | None = None) -> None:
@@ -17,5 +17,5 @@ def report_problems(problems: Sequence[Problem], path: Path | None = None) -> No
         write_csv(path, [column.name for column in fields(Problem)], map(asdict, problems))
     if problems:
         console.print(f"Problems in the data: {len(problems):,}" + (f", all listed in {path}" if path else ""))
-    for problem in problems[: MOST_PRINTED if path else None]:
+    for problem in problems[: MAX_PRINTED if path else None]:
         console.print(f"  {problem}")

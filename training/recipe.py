@@ -134,7 +134,7 @@ class Recipe(Strict):
                 raise ValueError(f"the stage “{name}” learns from tiles, which needs a pattern head")
             if stage.learn == "slides" and not self.slide_head:
                 raise ValueError(f"the stage “{name}” learns from slides, which needs a slide head")
-            if self.tiling.layout == "sheet" and (stage.frozen or stage.composed):
+            if self.tiling.is_mosaic and (stage.frozen or stage.composed):
                 raise ValueError(f"the stage “{name}” is frozen or composed, which needs the bag layout")
             reads = self.slide_head.reads if self.slide_head and stage.learn == "slides" else None
             if stage.out_of_fold and not (stage.frozen and reads == ("patterns",)):

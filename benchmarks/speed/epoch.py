@@ -16,7 +16,7 @@ from training.data.cache import Entry, fill_cache
 from training.data.inventory import DataOptions, take_inventory
 from training.data.sources import LabelledSlide
 from training.fitting.augment import augment
-from training.fitting.draws import Draws
+from training.fitting.bag_dataset import BagDataset
 from training.fitting.inputs import Pixels
 from training.fitting.learner import Learner
 from training.fitting.stage import run_stage
@@ -37,7 +37,10 @@ def _ours(recipe: Recipe, data: Path, cache: Path) -> float:
     cluster, stage = Cluster.launch(), recipe.stages["tiles"]
     with tempfile.TemporaryDirectory() as folder, (Path(folder) / "log").open("w") as log, redirect_stdout(log):
         entries: list[Entry] = fill_cache(cache, take_inventory(DataOptions(data))[0], recipe, cluster)[0]
-        draws, none = Draws(entries, Pixels(recipe), recipe, stage, 0), Draws([], Pixels(recipe), recipe, stage, None)
+        draws, none = (
+            BagDataset(entries, Pixels(recipe), recipe, stage, 0),
+            BagDataset([], Pixels(recipe), recipe, stage, None),
+        )
         learner = Learner(Start(recipe).network(0, 0), recipe, stage)
         return seconds(lambda: run_stage(learner, draws, none, Path(folder), 0, cluster))
 

@@ -12,16 +12,16 @@ from typing import Any
 
 from napari_panda.batch.job import Job, Options, Outcome, grade_job
 from napari_panda.batch.outcome import NoGrade
-from napari_panda.batch.spreading import spread
 from napari_panda.errors import ModelError, PandaError
 from napari_panda.export.table import COLUMNS, GRADE_COLUMNS
 from napari_panda.files import write_csv, write_text
-from napari_panda.models.catalogue import BUNDLED, installed_models, locate_model
 from napari_panda.models.spec import model_version, read_spec
+from napari_panda.models.zoo.catalogue import BUNDLED, installed_models, locate_model
 from napari_panda.review.record import RECORD_VERSION
 from napari_panda.review.store import link_result
 from napari_panda.slides.finding import image_ids
 from napari_panda.slides.fingerprint import state_of
+from napari_panda.workers.pool import spread
 
 TABLE = "grades.csv"
 SUFFIXES = (".geojson", ".html")  # of the files that a slide's JSON marks as ours

@@ -51,11 +51,11 @@ class Outcome:
 def grade_job(job: Job) -> Outcome | ModelError:
     """A model that does not load is no fault of the slide's, and ends the run."""
     from napari_panda.grading.pipeline import grade
-    from napari_panda.models.model import kept_model
+    from napari_panda.models.model import cached_model
 
     options = job.options
     try:
-        model = kept_model(options.model, options.device)
+        model = cached_model(options.model, options.device)
     except ModelError as error:
         return error
     if model.version != job.model_version:

@@ -17,9 +17,9 @@ def list_models() -> None:
     """Show the installed models with their cards."""
     from rich.markdown import Markdown
 
-    from napari_panda.models.card import model_card
-    from napari_panda.models.catalogue import WINNER, default_model, installed_models
     from napari_panda.models.spec import read_spec
+    from napari_panda.models.zoo.card import model_card
+    from napari_panda.models.zoo.catalogue import WINNER, default_model, installed_models
 
     installed = installed_models()
     for name, folder in installed.items():
@@ -42,13 +42,13 @@ def get(
     """Add a model. It is copied to your own folder, and then loads by name and offline."""
     from rich.progress import Progress
 
-    from napari_panda.models.winner_files import TERMS, is_winner
+    from napari_panda.models.zoo.winner_files import TERMS, is_winner
 
     if is_winner(name):
         console.print(TERMS)
         if not yes:
             typer.confirm("Accept these terms?", abort=True)
-    from napari_panda.models.installing import install_steps
+    from napari_panda.models.zoo.installing import install_steps
 
     with Progress(console=console, transient=True) as progress:
         task = progress.add_task("Adding the model", total=1)
@@ -61,7 +61,7 @@ def get(
 @app.command()
 def use(name: Name) -> None:
     """Make a model the default, in the viewer, the command line and the library."""
-    from napari_panda.models.catalogue import set_default_model
+    from napari_panda.models.zoo.catalogue import set_default_model
 
     set_default_model(name)
     console.print(f"The default model is {name}.")
@@ -70,7 +70,7 @@ def use(name: Name) -> None:
 @app.command()
 def remove(name: Name) -> None:
     """Delete an added model's copy from your own folder."""
-    from napari_panda.models.catalogue import remove_model
+    from napari_panda.models.zoo.catalogue import remove_model
 
     remove_model(name)
     console.print(f"Removed {name}.")

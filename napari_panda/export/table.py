@@ -5,7 +5,7 @@ from pathlib import Path
 
 from napari_panda.export.wording import NOT_A_BIOPSY
 from napari_panda.files import write_csv
-from napari_panda.grading.result import Answer, Grading
+from napari_panda.grading.result import GradePrediction, Grading
 from napari_panda.review.worklist import Summary
 from napari_panda.slides.finding import image_ids
 
@@ -55,7 +55,7 @@ def write_worklist(path: Path, summaries: Sequence[Summary], cases: Mapping[Path
     write_csv(path, WORKLIST_COLUMNS, rows)
 
 
-def _answer_row(answer: Answer) -> dict[str, object]:
+def _answer_row(answer: GradePrediction) -> dict[str, object]:
     return {
         "status": "graded",
         "isup_grade": answer.isup,

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE
 from napari_panda.grading.measurement import Composition, CoreMeasurement, Finding, Measurement
-from napari_panda.grading.result import Answer, Provenance
+from napari_panda.grading.result import GradePrediction, Provenance
 from napari_panda.grading.tile_scores import TileScores
 from napari_panda.review.entries import VERDICTS, AreaGrade, Verdict
 from napari_panda.review.worklist import CaseSummary, Summary
@@ -30,12 +30,12 @@ def percent(probability: float) -> str:
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
-def headline(answer: Answer) -> str:
+def headline(answer: GradePrediction) -> str:
     grade = f"ISUP grade {answer.isup}" if answer.isup else "Benign"
     return grade if answer.gleason in (None, BENIGN) else f"{grade} · Gleason {answer.gleason}"
 
 
-def short_grade(answer: Answer) -> str:
+def short_grade(answer: GradePrediction) -> str:
     return GRADE_LABELS[answer.isup] if answer.gleason in (None, BENIGN) else short_score(answer.gleason)
 
 
@@ -43,11 +43,11 @@ def short_score(score: str) -> str:
     return "Benign" if score == BENIGN else f"{score} (ISUP {ISUP_OF_SCORE[score]})"
 
 
-def chances(answer: Answer) -> str:
+def chances(answer: GradePrediction) -> str:
     return f"Cancer {percent(answer.cancer_probability)}  ·  ISUP 2 or more {percent(answer.significant_probability)}"
 
 
-def cautions(answer: Answer) -> list[str]:
+def cautions(answer: GradePrediction) -> list[str]:
     """Where the headline alone would mislead."""
     lines = []
     if (rival := answer.close_call) is not None:

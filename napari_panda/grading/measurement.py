@@ -21,7 +21,7 @@ Correction = tuple[Finding, shapely.Geometry]
 FEATURES: tuple[Finding, ...] = ("cribriform", "intraductal", "perineural")
 MIN_PATTERN_MM2 = 0.05  # of a predicted focus, and of a predicted pattern in a core; less is shown but not counted
 SAMPLE_UM = 16.0
-MOST_SAMPLES = 300_000
+MAX_SAMPLES = 300_000
 STEP_UM = 40.0  # along the axis
 EXCLUDED, INTRADUCTAL = -1, 6
 CODES = {"benign": 0, "3": 3, "4": 4, "5": 5, "cribriform": 4, "intraductal": INTRADUCTAL, "excluded": EXCLUDED}
@@ -73,7 +73,7 @@ class TissueMap:
 
     def __init__(self, mask: TissueMask, tiles: TileScores | None, cores: Sequence[Core]) -> None:
         self._cores = cores
-        sample_um = max(SAMPLE_UM, 1000 * (mask.tissue_mm2 / MOST_SAMPLES) ** 0.5)
+        sample_um = max(SAMPLE_UM, 1000 * (mask.tissue_mm2 / MAX_SAMPLES) ** 0.5)
         self._grid = Grid.covering(mask.grid.size_um, sample_um)
         share = mask.tissue_share(self._grid)
         self._places = np.flatnonzero(share)

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from napari_panda.errors import SlideError
 from napari_panda.grading.tile_scores import TileScores, joined
 from napari_panda.models.distributions import Probabilities
-from napari_panda.models.member import Member, Opinion
+from napari_panda.models.member import HeadOutput, Member
 from napari_panda.models.model import TILE_BATCH
 from napari_panda.slides.slide import Slide
 from napari_panda.slides.source import Rgb
 from napari_panda.tissue.grid import Cells, Grid
-from napari_panda.tissue.tiles import TilePlan, Tiling, assemble_sheet, read_tiles
+from napari_panda.tissue.tiles import TilePlan, Tiling, assemble_mosaic, read_tiles
 
 FIRST_BATCH = 16  # so that a heatmap begins at once
 
@@ -27,8 +27,8 @@ class Pass:
     graders: list[Member]  # whose slide head is asked
     mappers: list[Member]  # whose pattern head is asked
     scores: list[TileScores] = field(default_factory=list)
-    opinions: list[list[Opinion]] = field(default_factory=list)  # each grader's, on the bag or on each sheet
-    first_opinion_mm2: float = 0.0  # the tissue that opinions[0] rests on
+    outputs: list[list[HeadOutput]] = field(default_factory=list)  # each grader's, on the bag or on each mosaic
+    first_output_mm2: float = 0.0  # the tissue that outputs[0] rests on
     _features: dict[Member, list[torch.Tensor]] = field(default_factory=dict)
 
     @property
@@ -42,7 +42,7 @@ class Pass:
 
     def run(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
         """Yields the share done, and the tiles just finished."""
-        yield from self._run_bag(slide) if self.tiling.layout == "bag" else self._run_sheets(slide)
+        yield from self._run_bag(slide) if self.tiling.layout == "bag" else self._run_mosaics(slide)
 
     def part(self, chosen: Callable[[Grid, Cells], NDArray[np.bool_]]) -> "Pass | None":
         """This finished pass over a bag, on some of its tiles, if any of them were read. It needs no new inference."""
@@ -70,24 +70,24 @@ class Pass:
 
     def _judge_bag(self) -> None:
         tissue = np.concatenate([scores.tissue for scores in self.scores])
-        self.opinions = [[member.opinion(torch.cat(self._features[member]), tissue) for member in self.graders]]
-        self.first_opinion_mm2 = self.planned_mm2 - self.lost_mm2
+        self.outputs = [[member.head_output(torch.cat(self._features[member]), tissue) for member in self.graders]]
+        self.first_output_mm2 = self.planned_mm2 - self.lost_mm2
 
-    def _run_sheets(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
+    def _run_mosaics(self, slide: Slide) -> Iterator[tuple[float, TileScores | None]]:
         side = self.tiling.sheet_side
         steps = len(self.graders) * -(-len(self.plan.cells) // side**2)
         for batch, tiles, readable in self._batches(slide, side**2):
-            sheet = assemble_sheet(tiles, side)
-            self.opinions.append([])
+            mosaic = assemble_mosaic(tiles, side)
+            self.outputs.append([])
             grades = []
             for member in self.graders:
-                whole, cells = member.embed_sheet(sheet)
-                self.opinions[-1].append(member.opinion(whole, np.ones(1, np.float32)))
+                whole, cells = member.embed_mosaic(mosaic)
+                self.outputs[-1].append(member.head_output(whole, np.ones(1, np.float32)))
                 grades.append(member.tile_grades(cells[: len(tiles)]))
-                yield sum(map(len, self.opinions)) / steps, None
-            yield sum(map(len, self.opinions)) / steps, self._record(batch, readable, None, _mean(grades), None)
+                yield sum(map(len, self.outputs)) / steps, None
+            yield sum(map(len, self.outputs)) / steps, self._record(batch, readable, None, _mean(grades), None)
         self._require_tiles(slide)
-        self.first_opinion_mm2 = float(self.scores[0].area_mm2.sum())
+        self.first_output_mm2 = float(self.scores[0].area_mm2.sum())
 
     def _batches(self, slide: Slide, size: int, first: int = 0) -> Iterator[tuple[slice, Rgb, NDArray[np.bool_]]]:
         start = 0

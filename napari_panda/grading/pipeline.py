@@ -13,11 +13,11 @@ from napari_panda.errors import ModelError, RefusedError
 from napari_panda.grading.decision import decide
 from napari_panda.grading.notes import notes_on, spoilt_tissue_warning
 from napari_panda.grading.passes import Pass
-from napari_panda.grading.result import Answer, Grading, Progress, Provenance
+from napari_panda.grading.result import GradePrediction, Grading, Progress, Provenance
 from napari_panda.grading.tile_scores import TileScores, joined, overlaid
-from napari_panda.models.catalogue import BUNDLED
 from napari_panda.models.member import Member
-from napari_panda.models.model import Model, by_tiling, kept_model, load_model
+from napari_panda.models.model import Model, by_tiling, cached_model, load_model
+from napari_panda.models.zoo.catalogue import BUNDLED
 from napari_panda.slides.slide import Slide
 from napari_panda.tissue.cores import Core, Specimen, find_cores, nearest_core, suggest_specimen
 from napari_panda.tissue.detection import find_tissue
@@ -77,25 +77,25 @@ def grade_steps(
     own_tiles = tiles if pattern_model is model else None
     lost_mm2 = max(current.lost_mm2 for current in passes) + mask.mm2(Area.UNREADABLE)
     passes = [current for current in passes if current.graders]
-    opinion = decide(model, passes, own_tiles.pattern_areas_mm2 if own_tiles else None) if passes else None
-    _refuse_if_too_damaged(slide, opinion, lost_mm2, mask)
+    prediction = decide(model, passes, own_tiles.pattern_areas_mm2 if own_tiles else None) if passes else None
+    _refuse_if_too_damaged(slide, prediction, lost_mm2, mask)
     pieces = tissue_pieces(mask)
     specimen = specimen or ("biopsy" if region else suggest_specimen(pieces))
     cores = find_cores(pieces) if specimen == "biopsy" and not (grade_only or region) else []
     cores = with_levels(cores, mask.appearance) if mask.appearance and len(cores) > 1 else cores
     core_answers = [
-        opinion if len(cores) == 1 else _core_answer(model, passes, own_tiles, partial(_in_core, cores, number))
+        prediction if len(cores) == 1 else _core_answer(model, passes, own_tiles, partial(_in_core, cores, number))
         for number in range(len(cores))
     ]
     provenance = _provenance(slide, model, pattern_model)
     yield Grading(
-        opinion=opinion,
+        prediction=prediction,
         specimen=specimen,
         tiles=tiles,
         cores=tuple(cores),
         core_answers=tuple(core_answers),
         mask=mask,
-        remarks=tuple(notes_on(provenance, mask, tiles, opinion.tissue_seen if opinion else 1)),
+        remarks=tuple(notes_on(provenance, mask, tiles, prediction.tissue_seen if prediction else 1)),
         provenance=provenance,
         warning=spoilt_tissue_warning(mask, lost_mm2),
     )
@@ -107,12 +107,12 @@ def _in_core(cores: list[Core], number: int, grid: Grid, cells: Cells) -> NDArra
 
 def _core_answer(
     model: Model, passes: list[Pass], tiles: TileScores | None, chosen: Callable[[Grid, Cells], NDArray]
-) -> Answer | None:
+) -> GradePrediction | None:
     """None for a core too small for a tile, or one that looks benign but was only partly read.
 
-    None also from sheet models, for which each core would take as long as the slide. Grade it as a region.
+    None also from mosaic models, for which each core would take as long as the slide. Grade it as a region.
     """
-    if any(current.tiling.layout == "sheet" for current in passes):
+    if any(current.tiling.is_mosaic for current in passes):
         return None
     parts = [part for current in passes if (part := current.part(chosen))]
     if not parts:
@@ -136,10 +136,14 @@ def _provenance(slide: Slide, model: Model, pattern_model: Model | None) -> Prov
     )
 
 
-def _refuse_if_too_damaged(slide: Slide, opinion: Answer | None, lost_mm2: float, mask: TissueMask) -> None:
+def _refuse_if_too_damaged(slide: Slide, prediction: GradePrediction | None, lost_mm2: float, mask: TissueMask) -> None:
     spoilt_mm2 = mask.mm2(*SPOILT)
     share = spoilt_mm2 / (mask.tissue_mm2 + spoilt_mm2)
-    if opinion and opinion.isup == 0 and (share > MAX_SPOILT_SHARE_IF_BENIGN or spoilt_mm2 > MAX_SPOILT_MM2_IF_BENIGN):
+    if (
+        prediction
+        and prediction.isup == 0
+        and (share > MAX_SPOILT_SHARE_IF_BENIGN or spoilt_mm2 > MAX_SPOILT_MM2_IF_BENIGN)
+    ):
         raise RefusedError(
             f"{share:.0%} of the tissue on {slide.path.name} is obscured or out of focus. No cancer was found in the "
             "rest, but a slide cannot be called benign on a part of it. Clean the glass and scan it again.",
@@ -147,7 +151,7 @@ def _refuse_if_too_damaged(slide: Slide, opinion: Answer | None, lost_mm2: float
         )
     if lost_mm2 > MAX_LOST_SHARE * (mask.tissue_mm2 + mask.mm2(Area.UNREADABLE)):
         verdict = "That is too much to grade the rest."
-    elif lost_mm2 > 0 and opinion and opinion.isup == 0:
+    elif lost_mm2 > 0 and prediction and prediction.isup == 0:
         verdict = "A partly read slide cannot be called benign, so it gets no grade."
     else:
         return
@@ -162,7 +166,7 @@ def _mappers(slide: Slide, model: Model, borrow: bool) -> tuple[Model | None, li
         return model, model.members  # in a region that the user drew, it need not know benign
     if own := [member for member in model.members if member.spec.network.maps_cancer]:
         return model, own
-    bundled = kept_model(BUNDLED, str(model.device)) if borrow else None
+    bundled = cached_model(BUNDLED, str(model.device)) if borrow else None
     if bundled is None or slide.known_mpp > bundled.spec.coarsest_mpp:
         return None, []
     return bundled, bundled.members

@@ -21,7 +21,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Answer:
+class GradePrediction:
     """The slide head's grade for some tissue: a slide, a core or a region."""
 
     isup: int
@@ -81,11 +81,13 @@ class Provenance:
 class Grading:
     """`isup`, `gleason` and `distribution` are None for a specimen that is not a needle biopsy."""
 
-    opinion: Answer | None  # on all the tissue, whatever the specimen; None for a model without a slide head
+    prediction: (
+        GradePrediction | None
+    )  # on all the tissue, whatever the specimen; None for a model without a slide head
     specimen: Specimen
     tiles: TileScores
     cores: tuple[Core, ...]
-    core_answers: tuple[Answer | None, ...]
+    core_answers: tuple[GradePrediction | None, ...]
     mask: TissueMask
     remarks: tuple[str, ...]
     provenance: Provenance
@@ -97,8 +99,8 @@ class Grading:
         return (self.warning, *self.remarks) if self.warning else self.remarks
 
     @property
-    def answer(self) -> Answer | None:
-        return self.opinion if self.specimen == "biopsy" else None
+    def answer(self) -> GradePrediction | None:
+        return self.prediction if self.specimen == "biopsy" else None
 
     @property
     def isup(self) -> int | None:

@@ -11,11 +11,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from napari_panda.errors import ModelError
-from napari_panda.models.compiled import cached_embedder, converted_embedder
 from napari_panda.models.distributions import PATTERNS, Probabilities, difference_cumulative, unsmooth
-from napari_panda.models.embedding import Embedder, TorchEmbedder, lacks_memory, out_of_memory
-from napari_panda.models.familiarity import PREFIX, Familiarity
-from napari_panda.models.network import Network
+from napari_panda.models.nn.mahalanobis import PREFIX, MahalanobisDetector
+from napari_panda.models.nn.network import Network
+from napari_panda.models.runtime.compiled import cached_embedder, converted_embedder
+from napari_panda.models.runtime.embedding import Embedder, TorchEmbedder, lacks_memory, out_of_memory
 from napari_panda.models.spec import MemberSpec, file_digest
 from napari_panda.slides.source import Rgb
 
@@ -25,7 +25,7 @@ TILE_AS_BIOPSY = 32.0  # a tile's own grade is that of a biopsy of so many tiles
 
 
 @dataclass(frozen=True)
-class Opinion:
+class HeadOutput:
     """A slide head's uncalibrated output, for one slide or (with a leading axis) for many."""
 
     grade: Probabilities  # of ISUP 0–5
@@ -52,16 +52,16 @@ class Member:
 
     def embed(self, tiles: Rgb) -> Tensor:
         """(tiles, width)."""
-        views = [self._embedder(_view(tiles, *view))[:, 0] for view in VIEWS[: self.spec.flips]]
+        views = [self._embedder(_view(tiles, *view))[:, 0] for view in VIEWS[: self.spec.tta_views]]
         return torch.stack(views).mean(dim=0)
 
-    def embed_sheet(self, sheet: Rgb) -> tuple[Tensor, Tensor]:
-        """The whole sheet's features (1, width), and those of each tile's cell (tiles, width)."""
+    def embed_mosaic(self, mosaic: Rgb) -> tuple[Tensor, Tensor]:
+        """The whole mosaic's features (1, width), and those of each tile's cell (tiles, width)."""
         side = self.spec.network.tiling.sheet_side
         cells, views = np.arange(side**2).reshape(1, side, side), []
-        for view in VIEWS[: self.spec.flips]:
+        for view in VIEWS[: self.spec.tta_views]:
             order = [0, *(1 + _view(cells, *view).ravel().argsort()).tolist()]
-            views.append(self._embedder(_view(sheet[None], *view))[0, order])
+            views.append(self._embedder(_view(mosaic[None], *view))[0, order])
         features = torch.stack(views).mean(dim=0)
         return features[:1], features[1:]
 
@@ -73,28 +73,28 @@ class Member:
     def patterns(self, features: Tensor) -> Probabilities:
         return _numbers(self.network.pattern_logits(features).softmax(dim=-1))
 
-    def opinion(self, features: Tensor, tissue: NDArray[np.float32]) -> Opinion:
-        """On a bag of tiles, or on one sheet."""
-        batch = self._opinions(features[None], torch.tensor(tissue, device=self.device)[None])
-        return Opinion(batch.grade[0], *(None if part is None else part[0] for part in (batch.primary, batch.curve)))
+    def head_output(self, features: Tensor, tissue: NDArray[np.float32]) -> HeadOutput:
+        """On a bag of tiles, or on one mosaic."""
+        batch = self._outputs(features[None], torch.tensor(tissue, device=self.device)[None])
+        return HeadOutput(batch.grade[0], *(None if part is None else part[0] for part in (batch.primary, batch.curve)))
 
     def tile_grades(self, features: Tensor) -> Probabilities:
         """(tiles, 6): the slide head's view of each tile alone."""
-        return self._opinions(features[:, None], features.new_full((len(features), 1), TILE_AS_BIOPSY)).grade
+        return self._outputs(features[:, None], features.new_full((len(features), 1), TILE_AS_BIOPSY)).grade
 
     @torch.inference_mode()
-    def _opinions(self, features: Tensor, tissue: Tensor) -> Opinion:
+    def _outputs(self, features: Tensor, tissue: Tensor) -> HeadOutput:
         head = self.spec.network.slide_head
         assert head
         logits = self.network.slide_logits(features, tissue)
         if head.kind == "ldl":
             curves = _numbers(logits.softmax(dim=-1))
             primary = unsmooth(curves[:, 1], head.sigma, PATTERNS) if head.primary else None
-            return Opinion(unsmooth(curves[:, 0], head.sigma), primary, curves[:, 0])
+            return HeadOutput(unsmooth(curves[:, 0], head.sigma), primary, curves[:, 0])
         labels = difference_cumulative(_numbers(logits.sigmoid()))
         # The primary pattern is never 1 or 2, so what falls there counts as benign.
         primary = np.add.reduceat(labels[:, 1], PATTERNS, axis=-1) if head.primary else None
-        return Opinion(labels[:, 0], primary, None)
+        return HeadOutput(labels[:, 0], primary, None)
 
 
 def _read_tensors(path: Path) -> dict[str, Tensor]:
@@ -106,14 +106,14 @@ def _read_tensors(path: Path) -> dict[str, Tensor]:
 
 def _assemble(
     path: Path, spec: MemberSpec, tensors: dict[str, Tensor], device: torch.device, width: int | None
-) -> tuple[Network, Familiarity | None]:
+) -> tuple[Network, MahalanobisDetector | None]:
     """Given the `width` of an encoder that runs elsewhere, only the heads are built."""
     familiar = {name.removeprefix(PREFIX): tensors.pop(name) for name in list(tensors) if name.startswith(PREFIX)}
     try:
         network = Network(spec.network, width)
         network.load_state_dict({n: t for n, t in tensors.items() if not (width and n.startswith("encoder."))})
         network.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return network, Familiarity(**{n: t.to(device) for n, t in familiar.items()}) if familiar else None
+        return network, MahalanobisDetector(**{n: t.to(device) for n, t in familiar.items()}) if familiar else None
     except (RuntimeError, TypeError, ValueError, LookupError, AssertionError) as error:
         if isinstance(error, RuntimeError) and lacks_memory(error):
             raise out_of_memory(device) from error
@@ -121,7 +121,9 @@ def _assemble(
         raise ModelError(f"{path} does not fit the network that model.json describes: {cause}") from error
 
 
-def save_network(network: Network, path: Path, half: bool = False, familiarity: Familiarity | None = None) -> None:
+def save_network(
+    network: Network, path: Path, half: bool = False, familiarity: MahalanobisDetector | None = None
+) -> None:
     """`half` stores the large tensors in 16 bits."""
     tensors = {
         name: tensor.half() if half and tensor.ndim > 1 else tensor for name, tensor in network.state_dict().items()

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_panda.errors import ModelError, RefusedError
-from napari_panda.models.allocator import keep_freed_memory
-from napari_panda.models.catalogue import ModelSource, locate_model
-from napari_panda.models.devices import choose_device
 from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated
 from napari_panda.models.member import Member
+from napari_panda.models.runtime.allocator import keep_freed_memory
+from napari_panda.models.runtime.devices import choose_device
 from napari_panda.models.spec import model_version, read_spec
+from napari_panda.models.zoo.catalogue import ModelSource, locate_model
 from napari_panda.slides.slide import check_spacing
 from napari_panda.slides.source import Rgb
 from napari_panda.tissue.tiles import Tiling, cover_image
@@ -77,14 +77,14 @@ def load_model(source: ModelSource = None, device: str | None = None, fast: bool
     return Model(locate_model(source), device, fast)
 
 
-def kept_model(source: ModelSource, device: str | None) -> Model:
+def cached_model(source: ModelSource, device: str | None) -> Model:
     """One of the last two that were asked for, unless its files have changed since."""
     folder = locate_model(source)
-    return _kept(folder, str(choose_device(device)), model_version(folder))
+    return _cached(folder, str(choose_device(device)), model_version(folder))
 
 
 @lru_cache(maxsize=2)
-def _kept(folder: Path, device: str, version: str) -> Model:
+def _cached(folder: Path, device: str, version: str) -> Model:
     return Model(folder, device)
 
 

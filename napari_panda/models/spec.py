@@ -18,7 +18,7 @@ Width = Annotated[int, Field(ge=1, le=8192)]
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
 
 class Preprocessing(Strict):
@@ -67,7 +67,7 @@ class NetworkSpec(Strict):
             raise ValueError("a network needs a slide head, a pattern head or both")
         if self.slide_head and "patterns" in self.slide_head.reads and not self.maps_cancer:
             raise ValueError("a slide head that reads patterns needs a pattern head with a benign class")
-        if self.tiling.layout == "sheet" and (self.pattern_head or self.encoder.pooling == "native"):
+        if self.tiling.is_mosaic and (self.pattern_head or self.encoder.pooling == "native"):
             raise ValueError("sheets need average or gem pooling, and take no pattern head")
         return self
 
@@ -79,7 +79,7 @@ class NetworkSpec(Strict):
 class MemberSpec(Strict):
     weights: str = Field(pattern=r"^[\w.-]+\.safetensors$")
     network: NetworkSpec
-    flips: Literal[1, 2, 4, 8] = 1  # views averaged at test time
+    tta_views: Literal[1, 2, 4, 8] = Field(1, alias="flips")  # flipped views that are averaged at test time
 
 
 class Calibration(Strict):

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field, PositiveFloat
 
 from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE
 from napari_panda.grading.measurement import Finding
-from napari_panda.grading.result import Answer
+from napari_panda.grading.result import GradePrediction
 from napari_panda.models.spec import Strict
 from napari_panda.tissue.cores import Specimen
 
@@ -66,7 +66,7 @@ class Ruler(Strict):
     outline: Outline
 
 
-class Probe(Strict):
+class Roi(Strict):
     """An area drawn to be graded alone."""
 
     kind: Literal["probe"] = "probe"
@@ -77,7 +77,7 @@ class AreaGrade(Strict):
     """The model's result for a probe or an edited core."""
 
     kind: Literal["area_grade"] = "area_grade"
-    answer: Answer | None
+    answer: GradePrediction | None
     map_score: Annotated[str, AfterValidator(_known_score)] | None
     model: str
     model_version: str
@@ -130,7 +130,7 @@ class Draft(Strict):
     comment: str
 
 
-Value = Region | Ruler | Probe | AreaGrade | Cores | SpecimenChoice | Spacing | Verdict | Draft
+Value = Region | Ruler | Roi | AreaGrade | Cores | SpecimenChoice | Spacing | Verdict | Draft
 
 
 class Entry(Strict):

@@ -15,7 +15,7 @@ from PIL.PngImagePlugin import PngImageFile
 from pydantic import TypeAdapter
 from shapely.errors import ShapelyError
 
-from napari_panda.grading.result import Answer, Grading, Provenance
+from napari_panda.grading.result import GradePrediction, Grading, Provenance
 from napari_panda.grading.tile_scores import SCORES, TileScores
 from napari_panda.slides.source import MAX_PIXELS_AT_ONCE
 from napari_panda.tissue.cores import Core, Specimen
@@ -23,7 +23,9 @@ from napari_panda.tissue.grid import Grid
 from napari_panda.tissue.mask import Area, TissueMask
 
 RECORD_VERSION = 1
-_Plain = TypeAdapter(tuple[Answer | None, Specimen, tuple[Answer | None, ...], tuple[str, ...], Provenance, Grid, Grid])
+_Plain = TypeAdapter(
+    tuple[GradePrediction | None, Specimen, tuple[GradePrediction | None, ...], tuple[str, ...], Provenance, Grid, Grid]
+)
 
 
 def to_record(result: Grading) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def to_record(result: Grading) -> dict[str, Any]:
         "napari_panda": version("napari-panda"),
         "provenance": asdict(result.provenance),
         "specimen": result.specimen,
-        "opinion": result.opinion and asdict(result.opinion),
+        "opinion": result.prediction and asdict(result.prediction),
         "notes": result.remarks,
         "warning": result.warning,
         "cores": [
@@ -64,7 +66,7 @@ def from_record(record: dict[str, Any]) -> Grading:
     try:
         tiles, mask, cores = record["tiles"], record["mask"], record["cores"]
         plain = record["opinion"], record["specimen"], [core["answer"] for core in cores], record["notes"]
-        opinion, specimen, answers, notes, provenance, tile_grid, mask_grid = _Plain.validate_python(
+        prediction, specimen, answers, notes, provenance, tile_grid, mask_grid = _Plain.validate_python(
             (*plain, record["provenance"], tiles["grid"], mask["grid"])
         )
         cells = np.array(tiles["cells"], np.intp).reshape(-1, 2)
@@ -87,7 +89,7 @@ def from_record(record: dict[str, Any]) -> Grading:
     except (KeyError, TypeError, OSError, SyntaxError, Image.DecompressionBombError, ShapelyError) as error:
         raise ValueError(f"{type(error).__name__}: {error}") from error
     return Grading(
-        opinion,
+        prediction,
         specimen,
         scores,
         found,

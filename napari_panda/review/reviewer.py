@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from napari_panda.files import write_text
-from napari_panda.models.catalogue import user_folder
+from napari_panda.models.zoo.catalogue import user_folder
 
 
 @dataclass(frozen=True)

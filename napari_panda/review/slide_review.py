@@ -12,14 +12,14 @@ import shapely
 from napari_panda.errors import RefusedError
 from napari_panda.grading.gleason import ISUP_OF_SCORE
 from napari_panda.grading.measurement import Correction, Finding, Measurement, TissueMap
-from napari_panda.grading.result import Answer, Grading
+from napari_panda.grading.result import GradePrediction, Grading
 from napari_panda.review.entries import (
     AreaGrade,
     CoreMark,
     Cores,
     Draft,
-    Probe,
     Region,
+    Roi,
     Ruler,
     Spacing,
     SpecimenChoice,
@@ -77,9 +77,9 @@ class SlideReview:
         self._store.save_result(result)
 
     @property
-    def answer(self) -> Answer | None:
+    def answer(self) -> GradePrediction | None:
         """The slide's grade, which only a needle biopsy has."""
-        return self.result.opinion if self.result and self.specimen == "biopsy" else None
+        return self.result.prediction if self.result and self.specimen == "biopsy" else None
 
     @property
     def disagrees(self) -> bool:
@@ -94,7 +94,7 @@ class SlideReview:
     def set_area_grade(self, outline: shapely.Geometry, result: Grading) -> None:
         source = result.provenance
         grade = AreaGrade(
-            answer=result.opinion,
+            answer=result.prediction,
             map_score=result.map_score,
             model=source.model,
             model_version=source.model_version,
@@ -104,7 +104,7 @@ class SlideReview:
         )
         self.journal.change({self._area_key(outline): grade}, undoable=False)
 
-    def core_answer(self, core: Core) -> Answer | None:
+    def core_answer(self, core: Core) -> GradePrediction | None:
         """None for a core that this result's model has not graded yet."""
         if not self.result:
             return None
@@ -175,7 +175,7 @@ class SlideReview:
         drawn = sorted(self.journal.all(Region).items(), key=lambda item: item[1].drawn)
         return {key: (region.finding, self._shape(region.outline)) for key, region in drawn}
 
-    def shapes(self, kind: type[Ruler | Probe]) -> dict[str, shapely.Geometry]:
+    def shapes(self, kind: type[Ruler | Roi]) -> dict[str, shapely.Geometry]:
         return {key: self._shape(value.outline) for key, value in self.journal.all(kind).items()}
 
     def add_regions(self, regions: dict[str, Correction], reviewer: Reviewer) -> None:
@@ -193,7 +193,7 @@ class SlideReview:
     def add_region(self, finding: Finding, outline: shapely.Geometry, reviewer: Reviewer) -> None:
         self.add_regions({new_key(): (finding, outline)}, reviewer)
 
-    def add_shape(self, kind: type[Ruler | Probe], outline: shapely.Geometry) -> str:
+    def add_shape(self, kind: type[Ruler | Roi], outline: shapely.Geometry) -> str:
         self.journal.change({(key := new_key()): kind(outline=self._wkt(outline))})
         return key
 

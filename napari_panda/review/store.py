@@ -16,7 +16,7 @@ from filelock import FileLock
 from napari_panda.errors import ReviewError
 from napari_panda.files import write_text
 from napari_panda.grading.result import Grading
-from napari_panda.models.catalogue import user_folder
+from napari_panda.models.zoo.catalogue import user_folder
 from napari_panda.review.entries import REVIEW_VERSION, Entry, ReviewFile, merged
 from napari_panda.review.record import RECORD_VERSION, from_record, stored_text
 from napari_panda.sample import sample_path

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_panda.errors import PandaError
-from napari_panda.grading.result import Answer
+from napari_panda.grading.result import GradePrediction
 from napari_panda.review.entries import Verdict
 from napari_panda.review.reviewer import Reviewer
 from napari_panda.review.slide_review import SlideReview, open_review
@@ -25,7 +25,7 @@ class Summary:
     path: Path
     fingerprint: str = ""
     graded: bool = False
-    answer: Answer | None = None
+    answer: GradePrediction | None = None
     model: str = ""
     disagrees: bool = False
     map_score: str | None = None  # with the corrections

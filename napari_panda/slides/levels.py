@@ -27,7 +27,7 @@ CLOSE, MAX_MISMATCH = 0.15, 0.35  # see _mismatch
 
 
 def checked_levels(stored: Sequence[Level], read: Read, busy: Sequence[Place] = ()) -> list[Level]:
-    """The stored levels that agree with the finest one, and in place of the others, levels to be made by halving."""
+    """The stored levels that agree with the finest one, and in place of the others, levels to be made by bfloat16."""
     kept = agreeing_levels(stored, read, busy)
     levels, reach = kept[:1], stored[-1].downsample if len(kept) < len(stored) else 1
     for level in kept[1:]:

@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 
 
 @dataclass(frozen=True)
-class Grid:
+class PaintGrid:
     """A raster over a rectangle of `length` (x) by `width` (y) µm, with pixels `step` µm apart."""
 
     length: float

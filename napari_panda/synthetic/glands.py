@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_panda.synthetic.fields import Grid, blur, spread_out
+from napari_panda.synthetic.fields import PaintGrid, blur, spread_out
 from napari_panda.synthetic.layout import BENIGN_EPITHELIUM, BENIGN_TISSUE, Layout
 
 FAR = 60.0
@@ -77,7 +77,7 @@ def _signed_distance(solid: np.ndarray, step: float) -> np.ndarray:
     return blur((np.where(solid, distance, -distance) + 0.5) * step, 0.8)
 
 
-def _ellipse(grid: Grid, window: tuple[slice, slice], centre: complex, axis: complex) -> np.ndarray:
+def _ellipse(grid: PaintGrid, window: tuple[slice, slice], centre: complex, axis: complex) -> np.ndarray:
     """Distance from a centre, shrunk along `axis` and stretched across it by the length of `axis`."""
     x, y = grid.x[:, window[1]] - centre.real, grid.y[window[0]] - centre.imag
     return np.sqrt(((x * axis.real + y * axis.imag) / abs(axis) ** 2) ** 2 + (y * axis.real - x * axis.imag) ** 2)
@@ -107,7 +107,7 @@ def _pack(rng: np.random.Generator, layout: Layout, kind: np.ndarray, wobble: np
     return (first + apart - np.sqrt((first - apart) ** 2 + 30)) / 2
 
 
-def _infoldings(rng: np.random.Generator, grid: Grid, depth: np.ndarray, benign: np.ndarray) -> np.ndarray:
+def _infoldings(rng: np.random.Generator, grid: PaintGrid, depth: np.ndarray, benign: np.ndarray) -> np.ndarray:
     """Distance from the thin stalks that push a benign gland's lining into its lumen."""
     distance = grid.zeros() + 2 * FAR
     down, right = np.gradient(depth)
@@ -121,7 +121,7 @@ def _infoldings(rng: np.random.Generator, grid: Grid, depth: np.ndarray, benign:
     return distance
 
 
-def _sieve(rng: np.random.Generator, grid: Grid, depth: np.ndarray, cribriform: np.ndarray) -> np.ndarray:
+def _sieve(rng: np.random.Generator, grid: PaintGrid, depth: np.ndarray, cribriform: np.ndarray) -> np.ndarray:
     """The punched-out lumina of cribriform and fused glands."""
     lumen = grid.zeros() - FAR
     for centre in spread_out(rng, grid.scatter(rng, cribriform & (depth > 14), 110), 35).tolist():
@@ -131,7 +131,7 @@ def _sieve(rng: np.random.Generator, grid: Grid, depth: np.ndarray, cribriform: 
     return lumen
 
 
-def _corpora_amylacea(rng: np.random.Generator, grid: Grid, lumen: np.ndarray, benign: np.ndarray) -> np.ndarray:
+def _corpora_amylacea(rng: np.random.Generator, grid: PaintGrid, lumen: np.ndarray, benign: np.ndarray) -> np.ndarray:
     corpora = grid.zeros() - FAR
     for centre in spread_out(rng, grid.scatter(rng, benign & (lumen > 22), 14000), 420):
         radius = min(0.75 * float(lumen[grid.index(centre)]), 34)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_panda.synthetic.fields import Grid
+from napari_panda.synthetic.fields import PaintGrid
 
 BACKGROUND, STROMA, BENIGN_EPITHELIUM = 0, 1, 2
 BENIGN_TISSUE = 1
@@ -18,18 +18,18 @@ BORDER_UM = 60.0
 class Layout:
     """`inside` is the depth in µm below the core's edge. `zones` holds region values, continued past that edge."""
 
-    grid: Grid
+    grid: PaintGrid
     inside: np.ndarray
     zones: np.ndarray
 
 
 def lay_out(rng: np.random.Generator, shares: Mapping[int, float], length: float, width: float) -> Layout:
-    grid = Grid(length + 2 * BORDER_UM, width + 2 * BORDER_UM, LAYOUT_STEP_UM)
+    grid = PaintGrid(length + 2 * BORDER_UM, width + 2 * BORDER_UM, LAYOUT_STEP_UM)
     inside = _outline(rng, grid, length, width)
     return Layout(grid, inside, _zones(rng, grid, inside > 0, shares))
 
 
-def _outline(rng: np.random.Generator, grid: Grid, length: float, width: float) -> np.ndarray:
+def _outline(rng: np.random.Generator, grid: PaintGrid, length: float, width: float) -> np.ndarray:
     corner = 0.3 * min(length, width)
     roughness = min(1.0, min(length, width) / 500)
     past_end = np.abs(grid.x - grid.length / 2) - length / 2 + corner
@@ -42,7 +42,7 @@ def _outline(rng: np.random.Generator, grid: Grid, length: float, width: float) 
     return np.minimum(inside, to_border - 12)
 
 
-def _zones(rng: np.random.Generator, grid: Grid, tissue: np.ndarray, shares: Mapping[int, float]) -> np.ndarray:
+def _zones(rng: np.random.Generator, grid: PaintGrid, tissue: np.ndarray, shares: Mapping[int, float]) -> np.ndarray:
     """Cut the core across at wavy lines: benign, then the patterns in order, then benign again."""
     patterns = [pattern for pattern in PATTERNS if shares.get(pattern, 0) > 0]
     if rng.random() < 0.5:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageChops
 
-from napari_panda.synthetic.fields import Grid
+from napari_panda.synthetic.fields import PaintGrid
 from napari_panda.synthetic.painting import GLASS
 
 PATCH_UM = 128.0
@@ -34,7 +34,7 @@ class Pose:
         return (np.angle(spoke) + 1j * (1 - np.abs(spoke))) / self.curvature
 
 
-def mount(slide: Image.Image, mpp: float, pixels: np.ndarray, grid: Grid, pose: Pose) -> None:
+def mount(slide: Image.Image, mpp: float, pixels: np.ndarray, grid: PaintGrid, pose: Pose) -> None:
     """Warp a straight core's colours or labels onto the slide, patch by patch."""
     span = max(round(PATCH_UM / mpp), 8)
     xs, ys = (np.arange(0, side + span, span) for side in slide.size)

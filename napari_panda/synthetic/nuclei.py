@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_panda.synthetic.fields import Grid, ramp, spread_out
+from napari_panda.synthetic.fields import PaintGrid, ramp, spread_out
 from napari_panda.synthetic.glands import Glands
 from napari_panda.synthetic.layout import BENIGN_EPITHELIUM, Layout
 
@@ -78,7 +78,7 @@ def stromal_nuclei(rng: np.random.Generator, layout: Layout, glands: Glands, flo
     ]
 
 
-def paint_nuclei(rng: np.random.Generator, groups: list[Nuclei], canvas: Grid, grain: np.ndarray) -> np.ndarray:
+def paint_nuclei(rng: np.random.Generator, groups: list[Nuclei], canvas: PaintGrid, grain: np.ndarray) -> np.ndarray:
     """Haematoxylin density of all nuclei, with `grain` as the texture of their chromatin."""
     density = canvas.zeros()
     for group in groups:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from napari_panda.synthetic.fields import Grid, blur, ramp
+from napari_panda.synthetic.fields import PaintGrid, blur, ramp
 from napari_panda.synthetic.glands import Glands, grow_glands
 from napari_panda.synthetic.layout import BACKGROUND, STROMA, Layout
 from napari_panda.synthetic.nuclei import Nuclei, epithelial_nuclei, paint_nuclei, stromal_nuclei
@@ -24,7 +24,7 @@ CYTOPLASM_EOSIN = np.array([0, 0, 0.26, 0.35, 0.34, 0.37], np.float32)
 
 @dataclass(frozen=True)
 class StraightCore:
-    grid: Grid
+    grid: PaintGrid
     image: np.ndarray
     mask: np.ndarray
     regions: np.ndarray
@@ -32,7 +32,7 @@ class StraightCore:
 
 def paint_core(rng: np.random.Generator, layout: Layout, step: float, stain: float) -> StraightCore:
     grid = layout.grid
-    canvas = Grid(grid.length, grid.width, step)
+    canvas = PaintGrid(grid.length, grid.width, step)
     glands = grow_glands(rng, layout)
     flow = fibre_flow(rng, layout, glands)
     lining = epithelial_nuclei(rng, layout, glands)
@@ -69,11 +69,11 @@ def _retraction(rng: np.random.Generator, layout: Layout, glands: Glands) -> np.
     return np.clip(1.8 * layout.grid.noise(rng, 40) - 0.3, 0, 3) * (glands.kind >= 3)
 
 
-def _cell_texture(rng: np.random.Generator, lining: list[Nuclei], canvas: Grid) -> np.ndarray:
+def _cell_texture(rng: np.random.Generator, lining: list[Nuclei], canvas: PaintGrid) -> np.ndarray:
     """Relative density of cytoplasm: each cell has its own, and the membranes between cells are darker."""
     centres = np.concatenate([group.centres for group in lining[:-1]])
     tones = np.clip(rng.normal(0.94, 0.17, len(centres)), 0.4, 1.4)
-    coarse = Grid(canvas.length, canvas.width, max(1.6 * canvas.step, 0.6))
+    coarse = PaintGrid(canvas.length, canvas.width, max(1.6 * canvas.step, 0.6))
     seeds = coarse.zeros()
     seeds[coarse.index(centres)] = tones
     if not len(centres):

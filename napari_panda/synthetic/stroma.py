@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_panda.synthetic.fields import Grid, blur
+from napari_panda.synthetic.fields import PaintGrid, blur
 from napari_panda.synthetic.glands import Glands
 from napari_panda.synthetic.layout import Layout
 
@@ -20,7 +20,7 @@ def fibre_flow(rng: np.random.Generator, layout: Layout, glands: Glands) -> np.n
 
 
 def paint_stroma(
-    rng: np.random.Generator, layout: Layout, glands: Glands, flow: np.ndarray, canvas: Grid
+    rng: np.random.Generator, layout: Layout, glands: Glands, flow: np.ndarray, canvas: PaintGrid
 ) -> tuple[np.ndarray, np.ndarray]:
     """Haematoxylin and eosin densities of the stroma, without its nuclei."""
     grid = layout.grid
@@ -44,7 +44,12 @@ def paint_stroma(
 
 
 def _trace(
-    rng: np.random.Generator, grid: Grid, flow: np.ndarray, starts: np.ndarray, strides: np.ndarray, waviness: float
+    rng: np.random.Generator,
+    grid: PaintGrid,
+    flow: np.ndarray,
+    starts: np.ndarray,
+    strides: np.ndarray,
+    waviness: float,
 ) -> np.ndarray:
     """Follow the flow from each start. One row of points per step."""
     path = [starts.astype(np.complex64)]
@@ -57,7 +62,7 @@ def _trace(
     return np.array(path)
 
 
-def _stroke(grid: Grid, paths: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+def _stroke(grid: PaintGrid, paths: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """Add up thin lines that taper at both ends."""
     rows, columns = grid.shape
     total = np.zeros(rows * columns, np.float32)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from napari_panda.tables.cells import PADDING, is_blank, parse_id, quoted, trimmed, without_slide_suffix
-from napari_panda.tables.grids import Grid, NumberedRow, read_grids
 from napari_panda.tables.headers import IMAGE_ID, Field, plain
 from napari_panda.tables.problems import LEFT_OUT, CellError, Problem, TableError
+from napari_panda.tables.raw_tables import NumberedRow, RawTable, read_grids
 
 MAX_TITLE_ROWS = 50
 
@@ -142,7 +142,7 @@ def read_table(path: Path | str) -> Table:
     return table
 
 
-def _filled_rows(grid: Grid) -> Iterator[NumberedRow]:
+def _filled_rows(grid: RawTable) -> Iterator[NumberedRow]:
     for number, cells in grid.rows:
         if any(cell.strip(PADDING) for cell in cells):
             yield number, [trimmed(cell) for cell in cells]

@@ -25,8 +25,8 @@ _IS_MASKED = np.isin(list(Area), MASKED)
 class Tiling(BaseModel):
     """How a model's tiles are cut and chosen.
 
-    A bag holds every tile with enough tissue. Sheets follow the papers: the slide is padded evenly to whole tiles,
-    and the darkest tiles fill the first sheet, whatever they show.
+    A bag holds every tile with enough tissue. Mosaics follow the papers: the slide is padded evenly to whole tiles,
+    and the darkest tiles fill the first mosaic, whatever they show.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -41,9 +41,14 @@ class Tiling(BaseModel):
 
     @model_validator(mode="after")
     def _margin_fits(self) -> Self:
-        if self.margin_px and (self.layout == "sheet" or 4 * self.margin_px > self.tile_px):
+        if self.margin_px and (self.is_mosaic or 4 * self.margin_px > self.tile_px):
             raise ValueError("a margin needs the bag layout, and is at most a quarter of the tile")
         return self
+
+    @property
+    def is_mosaic(self) -> bool:
+        """Recipes and model files call a mosaic a sheet."""
+        return self.layout == "sheet"
 
     def spacing_on(self, slide: Slide) -> float:
         spacings = (level.downsample * slide.known_mpp for level in slide.levels)
@@ -55,7 +60,7 @@ class TilePlan:
     grid: Grid  # a tile is its cell and a margin around it
     tile_px: int
     mpp: float
-    cells: Cells  # row by row for a bag; darkest first for sheets
+    cells: Cells  # row by row for a bag; darkest first for mosaics
     tissue: NDArray[np.float32]  # each tile's share of tissue
     mask: TissueMask
     masks_ink: bool  # and fill, so that no network sees them
@@ -64,10 +69,7 @@ class TilePlan:
 def plan_tiles(slide: Slide, mask: TissueMask, tiling: Tiling, shift: float = 0.0) -> TilePlan:
     """`shift` moves the grid by that share of a tile."""
     mpp = tiling.spacing_on(slide)
-    if tiling.layout == "sheet":
-        padding = [(-round(side / mpp) % tiling.tile_px) // 2 for side in slide.size_um]
-    else:
-        padding = [0, 0]
+    padding = [(-round(side / mpp) % tiling.tile_px) // 2 if tiling.is_mosaic else 0 for side in slide.size_um]
     cell_px = tiling.tile_px - 2 * tiling.margin_px
     x, y = (-(pixels + round(shift * cell_px)) * mpp for pixels in padding)
     grid = Grid.covering(slide.size_um, cell_px * mpp, x, y)
@@ -102,8 +104,8 @@ def read_tiles(slide: Slide, plan: TilePlan, batch: int, first: int = 0) -> Iter
         yield ahead.result()
 
 
-def assemble_sheet(tiles: Rgb, side: int) -> Rgb:
-    """Fill a sheet row by row; white tiles make up any shortfall."""
+def assemble_mosaic(tiles: Rgb, side: int) -> Rgb:
+    """Fill a mosaic row by row; white tiles make up any shortfall."""
     px = tiles.shape[1]
     slots = np.full((side * side, px, px, 3), WHITE, np.uint8)
     slots[: len(tiles)] = tiles

@@ -10,33 +10,33 @@ import shapely
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QOpenGLWidget, QScrollArea, QShortcut, QTabWidget, QWidget
 
-from napari_panda.batch.process import Devices, Reply
 from napari_panda.export.wording import RESEARCH_USE
 from napari_panda.review.worklist import link_tables_in
 from napari_panda.slides.finding import find_slides
 from napari_panda.slides.slide import Slide
-from napari_panda.viewer.activity import Replies
-from napari_panda.viewer.background import CoreGrader, Previewer, WorklistGrader
-from napari_panda.viewer.camera import MAGNIFICATIONS
-from napari_panda.viewer.cores_view import CoresView
-from napari_panda.viewer.drops import Drops
-from napari_panda.viewer.export_menu import ExportButton
-from napari_panda.viewer.grade_control import GradeControl
-from napari_panda.viewer.heatmap_controls import TOGGLE_KEY, HeatmapControls
-from napari_panda.viewer.marks_view import MarksView
-from napari_panda.viewer.messages import Messages
-from napari_panda.viewer.model_settings import ModelSettings
-from napari_panda.viewer.overview import OverviewMap
-from napari_panda.viewer.result_view import ResultView
-from napari_panda.viewer.reviewer_settings import ReviewerSettings
-from napari_panda.viewer.session import Session
-from napari_panda.viewer.sketch import Sketch
-from napari_panda.viewer.slide_bar import SlideBar
-from napari_panda.viewer.spots_view import SpotsView
+from napari_panda.viewer.canvas.annotation_overlay import AnnotationOverlay
+from napari_panda.viewer.canvas.camera import MAGNIFICATIONS
+from napari_panda.viewer.canvas.drops import Drops
+from napari_panda.viewer.canvas.overview import OverviewMap
+from napari_panda.viewer.state.background import CoreGrader, Previewer, WorklistGrader
+from napari_panda.viewer.state.jobs import Replies
+from napari_panda.viewer.state.session import Session
 from napari_panda.viewer.style import Palette, label, stack
-from napari_panda.viewer.verdict_bar import VerdictBar
-from napari_panda.viewer.worklist_model import WorklistModel
-from napari_panda.viewer.worklist_view import WorklistView
+from napari_panda.viewer.widgets.cores_view import CoresView
+from napari_panda.viewer.widgets.export_menu import ExportButton
+from napari_panda.viewer.widgets.grade_control import GradeControl
+from napari_panda.viewer.widgets.heatmap_controls import TOGGLE_KEY, HeatmapControls
+from napari_panda.viewer.widgets.marks_view import MarksView
+from napari_panda.viewer.widgets.messages import Messages
+from napari_panda.viewer.widgets.model_settings import ModelSettings
+from napari_panda.viewer.widgets.result_view import ResultView
+from napari_panda.viewer.widgets.reviewer_settings import ReviewerSettings
+from napari_panda.viewer.widgets.slide_bar import SlideBar
+from napari_panda.viewer.widgets.spots_view import SpotsView
+from napari_panda.viewer.widgets.verdict_bar import VerdictBar
+from napari_panda.viewer.worklist.model import WorklistModel
+from napari_panda.viewer.worklist.view import WorklistView
+from napari_panda.workers.process import Devices, Reply
 
 WIDTH = 350
 CASE_TABLES = ("cases.csv", "cases.xlsx")
@@ -93,7 +93,7 @@ class GradingPanel(QWidget):
         self.worklist_view = WorklistView(session, self.worklist, self._graders[0])
         self.worklist_view.setParent(self)
         self.worklist_view.hide()
-        self.sketch, self.overview = Sketch(session, self._canvas), OverviewMap(session, self._canvas)
+        self.annotations, self.overview = AnnotationOverlay(session, self._canvas), OverviewMap(session, self._canvas)
 
     def _lay_out(self) -> None:
         pages: dict[str, tuple[QWidget, ...]] = {
@@ -127,7 +127,7 @@ class GradingPanel(QWidget):
         self.grade_control.tiles_finished.connect(self.heatmap_controls.draw_soon)
         self.settings.complained.connect(self.session.complained)
         self.settings.changed.connect(self._load_model)
-        self.session.probed.connect(lambda: self.tabs.setCurrentIndex(0))
+        self.session.roi_drawn.connect(lambda: self.tabs.setCurrentIndex(0))
         self.tabs.currentChanged.connect(self._on_tab)
         self.worklist.modelReset.connect(self._offer_worklist)
         self._replies.arrived.connect(self._on_reply)
@@ -148,7 +148,7 @@ class GradingPanel(QWidget):
         endings += [partial(event.disconnect, slot) for event, slot in events]
         # These may run after the panel's deletion, so they use no Qt object of the panel's.
         self._release = partial(_call_all, endings)
-        for slot in (self._release, self.sketch.deleteLater, self.overview.deleteLater):
+        for slot in (self._release, self.annotations.deleteLater, self.overview.deleteLater):
             self.destroyed.connect(slot)
 
     def _bind_keys(self) -> None:
@@ -215,11 +215,11 @@ class GradingPanel(QWidget):
                 receiver.receive(number, reply)
 
     def _on_tab(self) -> None:
-        self.sketch.outline_cores = self.tabs.tabText(self.tabs.currentIndex()) == "Cores"
+        self.annotations.outline_cores = self.tabs.tabText(self.tabs.currentIndex()) == "Cores"
         self.session.set_tool(None)
 
     def _on_move(self) -> None:
-        self.sketch.update()
+        self.annotations.update()
         self.overview.follow()
 
     def _offer_worklist(self) -> None:

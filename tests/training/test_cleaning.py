@@ -1,7 +1,7 @@
 import pytest
 
 from napari_panda.errors import PandaError
-from training.cleaning import find_suspects, write_suspects
+from training.held_out.cleaning import find_suspects, write_suspects
 from training.tables import Label, Prediction, read_labels, read_predictions
 
 

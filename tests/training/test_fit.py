@@ -11,11 +11,11 @@ from safetensors.numpy import load_file
 import napari_panda as panda
 from napari_panda.synthetic import write_cohort
 from tests.helpers import TINY, TINY_BAGS
-from training.calibration import fit_calibration, operating_point
-from training.predictions import Graded, to_predictions
+from training.held_out.calibration import fit_calibration, operating_point
+from training.held_out.predictions import Graded, to_predictions
 from training.tables import Label
 
-SHEETS = [*TINY, "tiling.sheet_side=4"]
+MOSAICS = [*TINY, "tiling.sheet_side=4"]
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +35,9 @@ def bag_run(command, arguments, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def sheet_run(command, arguments, tmp_path_factory):
+def mosaic_run(command, arguments, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "sheets"
-    assert not command(*arguments(out, "baseline", [*SHEETS, "cleaning.rounds=1", "cleaning.gap=2.1"]))
+    assert not command(*arguments(out, "baseline", [*MOSAICS, "cleaning.rounds=1", "cleaning.gap=2.1"]))
     return out
 
 
@@ -89,18 +89,18 @@ def test_a_finished_run_is_not_repeated_nor_replaced_by_another(bag_run, command
     assert (bag_run / "model" / "model.json").read_bytes() == before
 
 
-def test_cleaning_trains_again_without_the_suspects_and_still_scores_them(sheet_run):
-    suspects = pd.read_csv(sheet_run / "cleaning_round_1.csv")
-    kept = [len(panda.load_model(folder).spec.data.fingerprints) for folder in sheet_run.glob("work/fold-*-model")]
+def test_cleaning_trains_again_without_the_suspects_and_still_scores_them(mosaic_run):
+    suspects = pd.read_csv(mosaic_run / "cleaning_round_1.csv")
+    kept = [len(panda.load_model(folder).spec.data.fingerprints) for folder in mosaic_run.glob("work/fold-*-model")]
     assert len(suspects) > 0
-    assert (sum(kept), metrics_of(sheet_run)["n"]) == (24 - len(suspects), 24)
+    assert (sum(kept), metrics_of(mosaic_run)["n"]) == (24 - len(suspects), 24)
 
 
-def test_runs_of_different_recipes_combine(bag_run, sheet_run, command, tmp_path):
-    assert not command("combine", bag_run, sheet_run, "--out", tmp_path)
+def test_runs_of_different_recipes_combine(bag_run, mosaic_run, command, tmp_path):
+    assert not command("combine", bag_run, mosaic_run, "--out", tmp_path)
     assert {member.network.tiling.layout for member in panda.load_model(tmp_path).spec.members} == {"bag", "sheet"}
     assert metrics_of(tmp_path)["n"] == 24
-    assert "already holds a model" in command("combine", bag_run, sheet_run, "--out", tmp_path)
+    assert "already holds a model" in command("combine", bag_run, mosaic_run, "--out", tmp_path)
 
 
 def test_a_frozen_run_from_a_model_keeps_its_encoder_and_claims_no_figures(bag_run, command, arguments, tmp_path):
@@ -167,7 +167,7 @@ def test_the_operating_point_is_no_lower_than_it_must_be(sensitivity):
 
 def test_a_killed_run_resumes_to_the_same_weights(command, arguments, tmp_path, capsys):
     def run(out):
-        return arguments(tmp_path / out, "paper", [*SHEETS, "stages.slides.epochs=8", "folds.count=1"])
+        return arguments(tmp_path / out, "paper", [*MOSAICS, "stages.slides.epochs=8", "folds.count=1"])
 
     with subprocess.Popen([sys.executable, "-m", "training", *run("killed")], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not list(tmp_path.glob("killed/work/*/resume.ckpt")):
@@ -196,7 +196,7 @@ def test_reproduce_states_its_cost_and_prints_a_table_beside_the_papers(command,
     monkeypatch.setattr("typer.confirm", lambda *_, **__: False)
     command(*options)
     assert "50 fits" in capsys.readouterr().out and not list(tmp_path.iterdir())
-    assert not command(*options, "--table=test", "--yes", "--epochs=1", "--folds=2", *(f"--set={s}" for s in SHEETS))
+    assert not command(*options, "--table=test", "--yes", "--epochs=1", "--folds=2", *(f"--set={s}" for s in MOSAICS))
     table = pd.read_csv(tmp_path / "test.csv")
     assert (table.published_qwk.tolist(), table.n.tolist()) == ([0.240, 0.301, 0.364], [12] * 3)
     assert table.mcnemar_p.notna().tolist() == [False, True, True]

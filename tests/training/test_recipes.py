@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from napari_panda.models.distributions import label_targets
-from napari_panda.models.network import Network
+from napari_panda.models.nn.network import Network
 from napari_panda.models.spec import SlideHeadSpec
 from training.errors import TrainingError
 from training.fitting.augment import augment

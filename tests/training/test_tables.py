@@ -5,7 +5,6 @@ import openpyxl
 import pytest
 
 from napari_panda.files import write_csv
-from napari_panda.tables import grids
 from training.tables import (
     Label,
     Prediction,
@@ -168,7 +167,7 @@ def test_an_unusable_table_is_named_with_its_cause(tmp_path, name, content, mess
 
 
 def test_size_limit_counts_a_workbook_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(grids, "MAX_MEGABYTES", 1)
+    monkeypatch.setattr(raw_tables, "MAX_MEGABYTES", 1)
     (tmp_path / "t.csv").write_bytes(b" " * 2_000_000)
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write(tmp_path / "t.csv", "sheet.xml")

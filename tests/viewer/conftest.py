@@ -17,7 +17,7 @@ LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 def window(qapp):
     """One real window for all tests, since it and its grading process take seconds to start."""
     viewer, panel = open_window([])
-    import_module("napari_panda.models.encoders")  # as a script in napari's console does; it must not crash
+    import_module("napari_panda.models.nn.encoders")  # as a script in napari's console does; it must not crash
     yield viewer, panel
     viewer.close()
 
@@ -25,7 +25,7 @@ def window(qapp):
 @pytest.fixture(autouse=True)
 def home(monkeypatch):
     """The grading process outlives a test, so it and the tests share one data folder, which is emptied."""
-    from napari_panda.models.catalogue import user_folder
+    from napari_panda.models.zoo.catalogue import user_folder
 
     yield
     for name in ("reviews", "reviews-spare", "graded", "seen"):
@@ -114,10 +114,10 @@ def drag(panel):
             *[QEvent.Type.MouseMove] * (len(points) - 1),
             QEvent.Type.MouseButtonRelease,
         ]
-        assert not panel.sketch.testAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        assert not panel.annotations.testAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         for kind, point in zip(kinds, [*points, points[-1]], strict=True):
-            at = panel.sketch.transform.map(QPointF(*point))
-            QApplication.sendEvent(panel.sketch, QMouseEvent(kind, at, LEFT, LEFT, NO_KEY))
+            at = panel.annotations.transform.map(QPointF(*point))
+            QApplication.sendEvent(panel.annotations, QMouseEvent(kind, at, LEFT, LEFT, NO_KEY))
 
     return through
 

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QLabel, QMessageBox, QOpenGLWidget
 import napari_panda as panda
 from napari_panda.export import wording
 from napari_panda.export.heatmaps import HEATMAPS
-from napari_panda.models.catalogue import default_model, remove_model, user_folder
+from napari_panda.models.zoo.catalogue import default_model, remove_model, user_folder
 from napari_panda.slides.readers.chunks import ChunkedSource
 from napari_panda.viewer.reader import get_reader
 from tests.helpers import BAG, PINK, always, glass, strips, write_model
@@ -145,7 +145,7 @@ def test_ink_that_was_left_out_is_shown(viewer, panel, drop, grade, slide_file):
 
 def test_a_crash_of_the_grading_process_costs_one_grade(panel, drop, click, wait, grade, biopsy_path):
     drop(biopsy_path)
-    (worker,) = [child for child in psutil.Process().children() if "napari_panda.batch.worker" in child.cmdline()]
+    (worker,) = [child for child in psutil.Process().children() if "napari_panda.workers.worker" in child.cmdline()]
     worker.suspend()
     click(panel.grade_control.button)
     worker.kill()
@@ -203,7 +203,7 @@ def test_the_winners_terms_come_before_any_download(panel, monkeypatch):
 
 @pytest.mark.parametrize("units", ["µm", "pixel"])
 def test_an_rgb_layer_from_a_script_is_graded(viewer, panel, click, wait, grade, biopsy, bundled, slide_file, units):
-    foreign = viewer.add_image(biopsy.image / 255, scale=(1, 1), translate=(900, 900), units=(units, units))
+    external = viewer.add_image(biopsy.image / 255, scale=(1, 1), translate=(900, 900), units=(units, units))
     wait(panel.grade_control.button.isEnabled)
     click(panel.grade_control.button)
     wait(lambda: panel.session.state and not panel.session.state.running)
@@ -213,7 +213,7 @@ def test_an_rgb_layer_from_a_script_is_graded(viewer, panel, click, wait, grade,
         grade()
     expected = panda.grade(panda.open_slide(slide_file(biopsy.image)), bundled)
     assert panel.session.review.result.distribution == pytest.approx(expected.distribution, abs=0.05)
-    assert not foreign.visible and panel.grade_control.button.text() == "Grade"
+    assert not external.visible and panel.grade_control.button.text() == "Grade"
 
 
 @pytest.mark.parametrize("edited", [False, True])

@@ -4,12 +4,12 @@ from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_panda as panda
-from napari_panda.viewer.sketch import Sketch
+from napari_panda.viewer.canvas.annotation_overlay import AnnotationOverlay
 from tests.helpers import painted_result
 
 
 def workers():
-    return {child for child in psutil.Process().children() if "napari_panda.batch.worker" in child.cmdline()}
+    return {child for child in psutil.Process().children() if "napari_panda.workers.worker" in child.cmdline()}
 
 
 def finish_deleting():
@@ -28,7 +28,7 @@ def test_the_panel_joins_a_napari_that_started_first_and_leaves_nothing_behind(b
     viewer.window.remove_dock_widget(dock)
     assert workers() == others and len(viewer.layers) == 1
     finish_deleting()
-    assert not window.findChildren(Sketch)
+    assert not window.findChildren(AnnotationOverlay)
     viewer.layers.clear()
     qtbot.wait(20)
 

@@ -56,7 +56,7 @@ def test_a_drawn_region_changes_the_map_score_at_once_and_can_be_undone(graded, 
     press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert graded.regions
     press(Qt.Key.Key_Escape)
-    assert panel.sketch.testAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+    assert panel.annotations.testAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
 
 
 def test_drawings_lie_where_napari_shows_the_tissue(graded, panel, viewer, qtbot):
@@ -64,7 +64,7 @@ def test_drawings_lie_where_napari_shows_the_tissue(graded, panel, viewer, qtbot
     panel.session.camera.fit(7000, 500, 8000, 1100)
     qtbot.wait(50)
     rows, columns = np.nonzero(abs(viewer.screenshot(flash=False)[..., :3].astype(int) - PINK).max(axis=-1) < 20)
-    corner = panel.sketch.transform.map(QPointF(3904 * 2, 384 * 2))
+    corner = panel.annotations.transform.map(QPointF(3904 * 2, 384 * 2))
     assert (columns.max(), rows[rows < corner.y() + 50].max()) == pytest.approx((corner.x(), corner.y()), abs=3)
 
 
@@ -111,7 +111,7 @@ def test_another_specimen_has_areas_but_no_grade_or_cores(graded, panel, tab):
 def test_a_region_is_graded_alone(graded, panel, tab, click, drag, grade):
     slide_result = graded.result
     tab("Mark")
-    click(panel.marks_view.buttons["probe"])
+    click(panel.marks_view.buttons["roi"])
     drag(*around(1000, 0, 2000, 900))
     assert grade() is slide_result
     assert panel.session.state.tiles.area_mm2.sum() == pytest.approx(0.64, rel=0.1)
@@ -225,7 +225,7 @@ def test_a_dropped_folder_fills_the_worklist_and_brings_its_cases(panel, slide_f
     (tmp_path / "in" / "cases.csv").write_text("slide,case\nA10,2\nA2,2\nB1,1\n")
     content = QMimeData()
     content.setUrls([QUrl.fromLocalFile(str(tmp_path / "in"))])
-    target = panel.sketch.parent()
+    target = panel.annotations.parent()
     while not target.acceptDrops():
         target = target.parent()
     how = Qt.DropAction.CopyAction, content, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier

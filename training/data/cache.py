@@ -11,9 +11,9 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from napari_panda.batch.spreading import spread
 from napari_panda.models.distributions import PATTERNS
 from napari_panda.slides.source import Rgb
+from napari_panda.workers.pool import spread
 from training.cluster import Cluster
 from training.data.cutting import cut
 from training.data.masks import allowed_patterns

@@ -96,13 +96,13 @@ def _cut_slide(
                     shares = mask_shares(source.mask, slide.size_um, plan)
                 except (OSError, ValueError, RuntimeError, IndexError) as error:
                     writer.faults.append((f"{source.mask.name} cannot be used: {error}", "kept without its mask"))
-            size = tiling.sheet_side**2 if tiling.layout == "sheet" else TILES_PER_FILE
+            size = tiling.sheet_side**2 if tiling.is_mosaic else TILES_PER_FILE
             for number, (tiles, readable) in enumerate(read_tiles(slide, plan, size)):
                 batch = slice(number * size, (number + 1) * size)
                 writer.add(tiles[readable], grid, plan.tissue[batch][readable], shares[batch][readable])
                 if not readable.all():
                     writer.faults.append(("some of its tissue cannot be read", "kept without those tiles"))
-                if tiling.layout == "sheet":
+                if tiling.is_mosaic:
                     break
 
 

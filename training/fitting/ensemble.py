@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_panda.models.network import Network
+from napari_panda.models.nn.network import Network
 from training.cluster import Cluster
 from training.data.cache import Entry, digest
 from training.data.sources import TileSet
 from training.errors import TrainingError
-from training.fitting.draws import Draws
+from training.fitting.bag_dataset import BagDataset
 from training.fitting.inputs import Features, Pixels, cache_features
 from training.fitting.learner import Learner
 from training.fitting.stage import CURVES, WEIGHTS, run_stage
@@ -79,7 +79,7 @@ class Ensemble:
         folder = self.work / f"fold-{fit.fold + 1}-{name}-{fit.key[:10]}"
         title = f"Fold {fit.fold + 1}, stage “{name}”"
         if not self.cluster.first((folder / WEIGHTS).exists):
-            if not len(Draws(fit.training, Pixels(self.recipe), self.recipe, stage, 0)):
+            if not len(BagDataset(fit.training, Pixels(self.recipe), self.recipe, stage, 0)):
                 self.cluster.say(f"{title} is skipped: the data has no labels for it.")
                 return
             self.cluster.say(title)
@@ -90,8 +90,8 @@ class Ensemble:
                 files = shared or cache_features(network, entries, self.recipe, self.cluster, stage.views, False)
                 inputs = Features(files)
             seed = int(digest(self._seed(fit), name), 16) % 2**32
-            training = Draws(fit.training, inputs, self.recipe, stage, seed)
-            validation = Draws(fit.validation, inputs, self.recipe, stage, None)
+            training = BagDataset(fit.training, inputs, self.recipe, stage, seed)
+            validation = BagDataset(fit.validation, inputs, self.recipe, stage, None)
             run_stage(Learner(network, self.recipe, stage), training, validation, folder, seed, self.cluster)
         fit.loads.append((folder / WEIGHTS, TILE_PARTS if stage.learn == "tiles" else ("",)))
         fit.curves[name] = folder / CURVES

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_panda.files import replacing
-from napari_panda.models.network import Network
-from napari_panda.tissue.tiles import assemble_sheet
+from napari_panda.models.nn.network import Network
+from napari_panda.tissue.tiles import assemble_mosaic
 from training.cluster import Cluster
 from training.data.cache import Entry, digest
 from training.fitting.augment import augment, turn_each
@@ -27,12 +27,12 @@ class Pixels:
     first_grid_only = False
 
     def load(self, entry: Entry, positions: NDArray[np.intp], rng: np.random.Generator | None) -> Tensor:
-        """Augmented if there is an `rng`. The tiles of a sheet become one image."""
+        """Augmented if there is an `rng`. The tiles of a mosaic become one image."""
         tiles, settings = entry.tiles(positions), self.recipe.augmentation
         if rng and settings.flips:
             tiles = turn_each(tiles, rng)
-        if self.recipe.tiling.layout == "sheet":
-            tiles = assemble_sheet(rng.permutation(tiles) if rng else tiles, self.recipe.tiling.sheet_side)[None]
+        if self.recipe.tiling.is_mosaic:
+            tiles = assemble_mosaic(rng.permutation(tiles) if rng else tiles, self.recipe.tiling.sheet_side)[None]
             tiles = turn_each(tiles, rng) if rng and settings.flips else tiles
         images = torch.from_numpy(tiles).permute(0, 3, 1, 2).contiguous()
         if rng is None:

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.rnn import pad_sequence
 
-from napari_panda.models.network import Network
+from napari_panda.models.nn.network import Network
 from training.errors import TrainingError
-from training.fitting.draws import Bags
+from training.fitting.bag_dataset import Bags
 from training.fitting.losses import label_loss, pattern_loss, presence_loss
 from training.recipe import Recipe, Stage
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, kl_div
 
 from napari_panda.models.distributions import label_targets
-from napari_panda.models.network import IMPOSSIBLE
+from napari_panda.models.nn.network import IMPOSSIBLE
 from napari_panda.models.spec import SlideHeadSpec
 
 LOCATED_SHARE = 0.05  # a pattern that the score names fills at least about this much of a biopsy

@@ -17,7 +17,7 @@ from napari_panda.models.member import save_network
 from napari_panda.terminal import console
 from training.cluster import Cluster
 from training.errors import TrainingError
-from training.fitting.draws import Draws, EpochSampler, collate
+from training.fitting.bag_dataset import BagDataset, EpochSampler, collate
 from training.fitting.learner import Learner
 
 WEIGHTS = "weights.safetensors"
@@ -65,7 +65,9 @@ class Reseed(Callback):
             torch.manual_seed(hash((self._seed, trainer.current_epoch, trainer.global_rank)) % 2**32)
 
 
-def run_stage(learner: Learner, training: Draws, validation: Draws, folder: Path, seed: int, cluster: Cluster) -> None:
+def run_stage(
+    learner: Learner, training: BagDataset, validation: BagDataset, folder: Path, seed: int, cluster: Cluster
+) -> None:
     """Leaves WEIGHTS and CURVES in `folder`. Given the same folder again, it goes on from the last whole epoch."""
     stage = learner.stage
     checkpoint = folder / f"{CHECKPOINT}.ckpt"

@@ -7,10 +7,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from napari_panda.errors import PandaError
-from napari_panda.models.catalogue import locate_model
-from napari_panda.models.encoders import GLEASON_CNN, build_body
-from napari_panda.models.network import Network
+from napari_panda.models.nn.encoders import GLEASON_CNN, build_body
+from napari_panda.models.nn.network import Network
 from napari_panda.models.spec import EncoderSpec, ModelSpec, NetworkSpec, Preprocessing, read_spec
+from napari_panda.models.zoo.catalogue import locate_model
 from training.errors import TrainingError
 from training.recipe import Recipe
 
@@ -29,7 +29,7 @@ class Start:
             alike = [member for member in self.parent.members if member.network.encoder == first.encoder]
             self._parent_weights = [folder / member.weights for member in alike]
             encoder = first.encoder
-            if recipe.tiling.layout == "sheet":
+            if recipe.tiling.is_mosaic:
                 encoder = encoder.model_copy(update={"pooling": recipe.encoder.pooling})
             self.spec = recipe.model_copy(update={"preprocessing": None}).network(encoder, first.preprocessing)
         else:

@@ -1,5 +1,5 @@
 extends: paper
-description: The LDL paper's baseline, with cumulative targets on a sheet of the 64 darkest tiles (EfficientNet-B1).
+description: The LDL paper's baseline, with cumulative targets on a mosaic of the 64 darkest tiles (EfficientNet-B1).
 
 encoder:
   name: efficientnet_b1

@@ -1,5 +1,5 @@
 # Nishio et al., Cancers 2023, 15(5):1535. Lines marked "ours" settle what the paper leaves open.
-description: Label distribution learning on a sheet of the 64 darkest tiles (EfficientNet-B3, D = 18).
+description: Label distribution learning on a mosaic of the 64 darkest tiles (EfficientNet-B3, D = 18).
 
 tiling:
   layout: sheet

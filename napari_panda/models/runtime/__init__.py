@@ -1,0 +1,1 @@
+"""Running an encoder: in PyTorch, or in OpenVINO."""

@@ -1,0 +1,84 @@
+"""The installed models, the user's choice among them, and finding a model's folder from its name."""
+
+import os
+import shutil
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from napari_panda.errors import ModelError
+from napari_panda.files import write_text
+from napari_panda.models.spec import SPEC_FILE, read_spec
+
+BUNDLED = "bundled"
+WINNER = "panda-winner"
+HUB_PREFIX = "hf-hub:"
+ModelSource = str | os.PathLike[str] | None
+
+
+def user_folder() -> Path:
+    return Path(os.environ.get("NAPARI_PANDA_HOME") or user_data_path("napari-panda", appauthor=False))
+
+
+def installed_models() -> dict[str, Path]:
+    """The bundled model, then those in the user's data folder."""
+    added = [path for path in sorted((user_folder() / "models").glob("[!.]*")) if path.is_dir()]
+    bundled = {BUNDLED: Path(__file__).parents[1] / BUNDLED}
+    return bundled | {path.name: path for path in added if path.name not in bundled}
+
+
+def default_model() -> str:
+    choice = user_folder() / "default-model.txt"
+    return (choice.read_text(encoding="utf-8", errors="replace").strip() if choice.exists() else "") or BUNDLED
+
+
+def set_default_model(name: str) -> None:
+    read_spec(_installed(name))
+    write_text(user_folder() / "default-model.txt", name)
+
+
+def remove_model(name: str) -> None:
+    folder = _installed(name)
+    if name == BUNDLED:
+        raise ModelError("The bundled model is part of the program, and cannot be removed.")
+    if name == default_model():
+        set_default_model(BUNDLED)
+    shutil.rmtree(folder)
+
+
+def _installed(name: str) -> Path:
+    installed = installed_models()
+    if name not in installed:
+        raise ModelError(f"No installed model is named “{name}”. There are: {', '.join(installed)}.")
+    return installed[name]
+
+
+def locate_model(source: ModelSource) -> Path:
+    """Only an "hf-hub:" source touches the network. A training run's folder stands for the model in it."""
+    installed = installed_models()
+    if source is None:
+        if (name := default_model()) not in installed:
+            raise ModelError(f"The default model “{name}” is gone. Choose another: napari-panda models use {BUNDLED}")
+        return installed[name]
+    if isinstance(source, str) and source in installed:
+        return installed[source]
+    if isinstance(source, str) and source.startswith(HUB_PREFIX):
+        return _download(source.removeprefix(HUB_PREFIX))
+    folder = Path(source).expanduser()
+    if source == WINNER and not folder.exists():
+        raise ModelError(f"The model “{WINNER}” is not installed. Fetch it: napari-panda models get {WINNER}")
+    if not folder.exists():
+        raise ModelError(f"There is no model “{source}”. Give a model's folder, or one of: {', '.join(installed)}.")
+    if folder.is_file():
+        return folder.parent
+    return folder / "model" if (folder / "model" / SPEC_FILE).exists() else folder
+
+
+def _download(repository: str) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    try:
+        hf_hub_download(repository, SPEC_FILE)  # before any weights, in case this is some other kind of model
+        return Path(snapshot_download(repository, allow_patterns=[SPEC_FILE, "*.safetensors", "*.md"]))
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        raise ModelError(f"{HUB_PREFIX}{repository} could not be fetched as a napari-panda model: {error}") from error

@@ -1,0 +1,65 @@
+"""Adding a model to the user's own folder, from where it then loads by name and offline."""
+
+import itertools
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from napari_panda.errors import ModelError
+from napari_panda.files import replacing
+from napari_panda.models.model import Model
+from napari_panda.models.spec import SPEC_FILE
+from napari_panda.models.zoo import winner, winner_files
+from napari_panda.models.zoo.catalogue import WINNER, installed_models, locate_model, user_folder
+from napari_panda.models.zoo.writing import write_model
+
+
+def install_steps(source: str) -> Iterator[float | str]:
+    """Yields the share done, and last the installed model's name. Until then nothing is installed.
+
+    `source` is panda-winner, a folder with its published files, a model's folder, or "hf-hub:owner/name".
+    """
+    if winner_files.is_winner(source):
+        yield from _install_winner(None if source == WINNER else Path(source).expanduser())
+        yield WINNER
+        return
+    yield 0.0
+    model = Model(locate_model(source), "cpu")
+    name, present = _name_for(model)
+    if not present:
+        with replacing(user_folder() / "models" / name) as draft:
+            draft.mkdir()
+            for file in (SPEC_FILE, *(member.weights for member in model.spec.members)):
+                shutil.copyfile(model.folder / file, draft / file)
+    yield name
+
+
+def _install_winner(folder: Path | None) -> Iterator[float]:
+    folds = len(winner.SPEC.members)
+    with tempfile.TemporaryDirectory() as scratch:
+        weights = [Path(scratch) / f"{fold}.safetensors" for fold in range(folds)]
+        for fold, target in enumerate(weights):
+            checkpoint = Path(scratch) / winner_files.FILE_NAME.format(fold)
+            if folder is None:
+                yield from ((fold + done) / folds for done in winner_files.download(fold, checkpoint))
+            winner.convert(winner_files.read_checked(folder or Path(scratch), fold), target)
+            yield (fold + 1) / folds
+        write_model(user_folder() / "models" / WINNER, winner.SPEC, weights)
+
+
+def _name_for(model: Model) -> tuple[str, bool]:
+    """A name that no different model has, and whether this very model is there already."""
+    stem = re.sub(r"[^\w-]+", "-", model.name).strip("-")[:60] or "model"
+    installed = {name.casefold(): (name, folder) for name, folder in installed_models().items()}
+    for name in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
+        if name.casefold() in installed:
+            known, folder = installed[name.casefold()]
+            with suppress(ModelError):
+                if Model(folder, "cpu").version == model.version:
+                    return known, True
+        elif name.casefold() != WINNER:
+            break
+    return name, False

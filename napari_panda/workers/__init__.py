@@ -1,0 +1,1 @@
+"""Child processes, here or on a dask cluster."""

@@ -1,0 +1,1 @@
+"""Slides that a model has not learned from: grading them, and what is fitted to their grades."""
