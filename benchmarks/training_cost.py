@@ -34,7 +34,7 @@ def main(slides: list[Path], recipe: str = "default", setting: list[str] = typer
     chosen = load_recipe(recipe, ["encoder.pretrained=false", *setting])
     console.print(f"Peak memory of a step: {peak_bytes(chosen) / 2**30:.1f} GiB")
     with tempfile.TemporaryDirectory() as cache:
-        entries = [Entry(LabelledSlide(Label("", 0), p, None, None, "", ""), Path(cache) / p.name) for p in slides]
+        entries = [Entry(LabelledSlide(Label("", 0), p, None, None, ("",), ""), Path(cache) / p.name) for p in slides]
         started = time.process_time()
         for entry in entries:
             cut((entry.source, entry.path), chosen.tiling, chosen.shifts, chosen.coarsest_mpp)

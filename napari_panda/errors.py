@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from napari_panda.text import printable
+
 # What programs can act on, since the wording of a message may change.
 Reason = Literal[
     "not_found",
@@ -28,7 +30,7 @@ class PandaError(Exception):
     reason: Reason = "other"
 
     def __init__(self, message: str, reason: Reason | None = None) -> None:
-        super().__init__(message)
+        super().__init__(printable(message))
         self.reason = reason or self.reason
 
 

@@ -1,15 +1,27 @@
 """What the two command lines share."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import typer
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 
 from napari_panda.errors import PandaError
+from napari_panda.text import printable
 
 HELP_OPTIONS = {"help_option_names": ["--help", "-h"]}
-console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+class _PlainConsole(Console):
+    """Escape codes in a file's name or a model's card stay text."""
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterator[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else segment._replace(text=printable(segment.text))
+
+
+console = _PlainConsole(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
@@ -20,4 +32,4 @@ def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None)
     try:
         app(arguments, prog_name=name)
     except (PandaError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))

@@ -96,3 +96,24 @@ def bundled():
     from napari_panda import load_model
 
     return load_model("bundled", "cpu")
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """It calls everything ISUP 2."""
+    from tests.helpers import BAG, always, write_model
+
+    return str(write_model(tmp_path_factory.mktemp("models") / "small", BAG, change=always(2)))
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """The jobs that `grade` ran, without the second that a child takes to start."""
+    ran = []
+
+    def run_here(function, jobs, scheduler):
+        ran[:] = [job.image_id for job in jobs]
+        yield from ((job, function(job)) for job in jobs)
+
+    monkeypatch.setattr("napari_panda.batch.cohort.spread", run_here)
+    return ran

@@ -11,6 +11,7 @@ from napari_panda.grading.tile_scores import TileScores
 from napari_panda.models.member import save_network
 from napari_panda.models.nn.network import Network
 from napari_panda.models.spec import ModelSpec, NetworkSpec
+from napari_panda.results.outcome import Key, Outcome
 from napari_panda.tissue.cores import find_cores
 from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.grid import Grid
@@ -73,7 +74,7 @@ def always(grade):
     return change
 
 
-def painted_result(slide, patterns, cell_um=128):
+def painted_result(slide, patterns, cell_um=128, version="0"):
     """A result whose pattern map is given: `patterns(x, y)` maps tiles' centres in µm to 0, 3, 4 or 5."""
     mask = find_tissue(slide)
     grid = Grid.covering(slide.size_um, cell_um)
@@ -84,7 +85,7 @@ def painted_result(slide, patterns, cell_um=128):
     chances = (0.05, 0.7, 0.1, 0.05, 0.05, 0.05)
     answer = GradePrediction(1, "3+3", chances, chances, (chances,), None, 1, 1.0, 0.5)
     source = Provenance(
-        slide.fingerprint, slide.mpp, False, "painted", "0", "Not validated.", False, "painted", False, "cpu"
+        slide.fingerprint, slide.mpp, False, "painted", version, "Not validated.", False, "painted", False, "cpu"
     )
     return Grading(answer, "biopsy", tiles, cores, (answer,) * len(cores), mask, (), source)
 
@@ -116,3 +117,8 @@ def damage_tiles(path, tiles, level=0):
         for offset, count in spans:
             file.seek(offset)
             file.write(b"\x07" * count)
+
+
+def outcome_with(distribution):
+    shares = tuple(map(float, distribution))
+    return Outcome(Key(), "graded", prediction=GradePrediction(0, None, shares, shares, (shares,), None, 0, 1.0, 0.5))

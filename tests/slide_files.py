@@ -126,3 +126,32 @@ def write_dicom(folder, levels, mpps):
         file.SharedFunctionalGroupsSequence = [groups]
         file.save_as(folder / f"{number}.dcm", enforce_file_format=True)
     return folder
+
+
+def write_mirax(path, image):
+    """One level of JPEG images. The .mrxs file itself is only a preview, and the same for every slide."""
+    Image.new("RGB", (8, 8)).save(path, "JPEG")
+    (folder := path.with_suffix("")).mkdir()
+    down, across = (side // TILE for side in image.shape[:2])
+    tiles = [
+        bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(image[row * TILE :, column * TILE :][:TILE, :TILE])))
+        for row in range(down)
+        for column in range(across)
+    ]
+    (folder / "Data0000.dat").write_bytes(b"".join(tiles))
+    starts = np.cumsum([0, *map(len, tiles)])
+    records = [number for n, tile in enumerate(tiles) for number in (n, starts[n], len(tile), 0)]
+    start = 5 + 32  # after the version and the slide's id; each pointer leads to what follows it
+    index = [start + 8, 0, start + 12, 0, start + 20, len(tiles), 0, *records]
+    (folder / "Index.dat").write_bytes(b"01.02" + b"0" * 32 + np.array(index, "<i4").tobytes())
+    sections = {
+        "GENERAL": f"SLIDE_ID={'0' * 32} IMAGENUMBER_X={across} IMAGENUMBER_Y={down} OBJECTIVE_MAGNIFICATION=10",
+        "HIERARCHICAL": "HIER_COUNT=1 NONHIER_COUNT=1 INDEXFILE=Index.dat HIER_0_NAME=Slide_zoom_level HIER_0_COUNT=1 "
+        "HIER_0_VAL_0_SECTION=LEVEL NONHIER_0_NAME=None NONHIER_0_COUNT=1 NONHIER_0_VAL_0=None",
+        "DATAFILE": "FILE_COUNT=1 FILE_0=Data0000.dat",
+        "LEVEL": f"IMAGE_CONCAT_FACTOR=0 OVERLAP_X=0 OVERLAP_Y=0 DIGITIZER_WIDTH={TILE} DIGITIZER_HEIGHT={TILE} "
+        "IMAGE_FILL_COLOR_BGR=16777215 MICROMETER_PER_PIXEL_X=1 MICROMETER_PER_PIXEL_Y=1 IMAGE_FORMAT=JPEG",
+    }
+    text = "\n".join(f"[{name}]\n" + "\n".join(keys.split()) for name, keys in sections.items())
+    (folder / "Slidedat.ini").write_text(text.replace("Slide_zoom_level", "Slide zoom level") + "\n")
+    return path

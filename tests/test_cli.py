@@ -2,24 +2,32 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pytest
 import shapely
 
 import napari_panda as panda
-from napari_panda.export.table import GRADE_COLUMNS
+from napari_panda.results.table import GRADE_COLUMNS
 from tests.helpers import glass, table
 
 
-def test_the_command_gives_the_librarys_answer(run, real_slide, bundled, tmp_path):
-    assert run("grade", real_slide, "--out", tmp_path, "--device", "cpu") == 0
-    result, row = panda.grade(panda.open_slide(real_slide), bundled), table(tmp_path)[real_slide.stem]
+@pytest.mark.parametrize("which", ["biopsy_path", "real_slide"])
+def test_the_command_gives_the_librarys_answer(run, which, request, bundled, tmp_path):
+    slide = request.getfixturevalue(which)
+    assert run("grade", slide, "--out", tmp_path, "--device", "cpu") == 0
+    result, row = panda.grade(panda.open_slide(slide), bundled), table(tmp_path)[slide.stem]
     assert tuple(row)[: len(GRADE_COLUMNS)] == GRADE_COLUMNS
     assert (row["status"], int(row["isup_grade"]), row["gleason_score"]) == ("graded", result.isup, result.gleason)
     assert [float(row[f"p_isup_{grade}"]) for grade in range(6)] == pytest.approx(result.distribution, abs=1e-5)
-    assert len(json.loads((tmp_path / f"{real_slide.stem}.json").read_bytes())["result"]["tiles"]["cells"]) == len(
-        result.tiles
+    record = json.loads((tmp_path / f"{slide.stem}.json").read_bytes())
+    assert (record["result"]["opinion"]["isup"], record["result"]["provenance"]["mpp"]) == (
+        result.isup,
+        result.provenance.mpp,
     )
-    regions = shapely.from_geojson((tmp_path / f"{real_slide.stem}.geojson").read_bytes())
+    with np.load(tmp_path / record["arrays"]) as arrays:
+        assert arrays["patterns"] == pytest.approx(result.tiles.patterns, abs=1e-5)
+        assert np.array_equal(arrays["mask"], result.mask.areas)
+    regions = shapely.from_geojson((tmp_path / f"{slide.stem}.geojson").read_bytes())
     centres = result.tiles.grid.centres(result.tiles.cells) / result.provenance.mpp
     inside = shapely.contains_xy(shapely.union_all(regions), *centres.T)
     assert inside.tolist() == (result.tiles.pattern > 0).tolist()
@@ -35,7 +43,8 @@ def test_each_slide_gets_its_own_row_and_a_bad_one_costs_no_other(run, biopsy_pa
     statuses = {"'=SUM(1)": "graded", "broken": "failed", "a/x.tiff": "refused", "b/x.tiff": "refused"}
     assert {name: row["status"] for name, row in rows.items()} == statuses
     assert [bool(row["isup_grade"] or row["p_isup_0"]) for row in rows.values()] == [True, False, False, False]
-    assert "--mpp" in rows["b/x.tiff"]["message"]
+    assert [rows[name]["reason"] for name in statuses] == ["", "damaged", "no_tissue", "unknown_spacing"]
+    assert "--default-mpp" in rows["b/x.tiff"]["message"]
 
 
 def test_a_second_run_keeps_the_first_runs_results(run, biopsy_path, slide_file, tmp_path):
@@ -51,12 +60,15 @@ def test_mistakes_get_a_message(run, biopsy_path, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
-def test_without_a_display_the_sample_is_graded_in_the_terminal(run, monkeypatch, capsys):
+def test_without_a_display_the_sample_is_graded_in_the_terminal(run, bundled, monkeypatch, capsys):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
         monkeypatch.delenv(name, raising=False)
     assert not run()
     printed = capsys.readouterr().out
-    assert all(part in printed for part in ("no display", "Synthetic sample", "ISUP 5", "not for diagnosis"))
+    answer = panda.grade(panda.open_slide(panda.sample_path()), bundled).answer
+    assert answer.isup > 0 and f"Synthetic sample: ISUP grade {answer.isup} " in printed
+    assert f"ISUP {answer.isup} {answer.distribution[answer.isup]:4.0%} #" in printed
+    assert "no display" in printed and "not for diagnosis" in printed
 
 
 @pytest.mark.parametrize("name", ["synthetic-biopsy.geojson", "synthetic-biopsy.json", "grades.csv"])

@@ -1,10 +1,10 @@
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -28,24 +28,6 @@ def slides(slide_file):
     return [write(*pair) for pair in enumerate(["a/ü 1.TIFF", "b/ü 1.TIFF", "c.tiff", "d.tiff", "e.tiff", "f.tiff"])]
 
 
-@pytest.fixture(scope="module")
-def small_model(tmp_path_factory):
-    return str(write_model(tmp_path_factory.mktemp("models") / "small", BAG, change=always(2)))
-
-
-@pytest.fixture
-def in_this_process(monkeypatch):
-    """The jobs that ran, without the second that a child takes to start."""
-    ran = []
-
-    def run_here(function, jobs, scheduler):
-        ran[:] = [job.image_id for job in jobs]
-        yield from ((job, function(job)) for job in jobs)
-
-    monkeypatch.setattr(cohort, "spread", run_here)
-    return ran
-
-
 def crashing_on_d(job):
     if job.image_id == "d":
         os.abort()
@@ -53,7 +35,7 @@ def crashing_on_d(job):
 
 
 def counting_loads(job):
-    return grade_job(job).row["status"], os.getpid(), model._cached.cache_info().misses
+    return grade_job(job).outcome.status, os.getpid(), model._cached.cache_info().misses
 
 
 def test_only_what_changed_is_graded_again(run, slides, small_model, in_this_process, tmp_path):
@@ -64,7 +46,7 @@ def test_only_what_changed_is_graded_again(run, slides, small_model, in_this_pro
     assert again() == list(table(tmp_path / "out")) == ["a/ü 1.TIFF", "b/ü 1.TIFF", "c", "d", "e", "f"]
     first = table(tmp_path / "out")
     assert (again(), table(tmp_path / "out")) == ([], first)
-    shutil.copyfile(slides[0], slides[2])
+    os.utime(slides[2], (0, 0))
     (tmp_path / "out" / "e.geojson").unlink()
     assert again() == ["c", "e"]
     assert len(again("--mpp", "1.1")) == len(again("--mpp", "1.1", "--report")) == 6
@@ -107,7 +89,8 @@ def test_a_cluster_loads_the_model_once_a_worker_and_outlives_one(slides, small_
             next(lines)
             psutil.Process(cluster.workers[0].pid).kill()
             assert len(list(lines)) == 5
-        counts = [count for _, count in spread(counting_loads, work.waiting, scheduler=cluster.scheduler_address)]
+        jobs = [replace(job, store=tmp_path / "empty") for job in work.waiting]
+        counts = [count for _, count in spread(counting_loads, jobs, scheduler=cluster.scheduler_address)]
     assert [row["status"] for row in table(tmp_path / "out").values()] == ["graded"] * 6
     assert {(status, loads) for status, _, loads in counts} == {("graded", 1)}
     assert len({process for _, process, _ in counts}) <= 2

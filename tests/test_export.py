@@ -13,6 +13,7 @@ from napari_panda.export.geojson import to_geojson
 from napari_panda.export.qupath_import import read_geojson
 from napari_panda.export.report import case_report, slide_report
 from napari_panda.export.table import write_worklist
+from napari_panda.results.outcome import Outcome
 from napari_panda.review.worklist import summarise
 from tests.helpers import BAG, always, painted_result, strips, write_model
 from tests.slide_files import tinted
@@ -25,7 +26,7 @@ BOW_TIE = {"type": "Polygon", "coordinates": [[[0, 0], [100, 100], [100, 0], [0,
 @pytest.fixture
 def review(slide_file):
     review = panda.open_review(slide_file(strips((64, 64, 1984, 320), size=(384, 2048)), mpp=2))
-    review.set_result(painted_result(review.slide, lambda x, y: 3 * (x > 2000)))
+    review.add_outcome(Outcome.of(painted_result(review.slide, lambda x, y: 3 * (x > 2000))))
     return review
 
 
@@ -157,7 +158,7 @@ def test_tissue_that_was_left_out_is_told_in_every_table_and_report(run, biopsy,
     path, model = slide_file(image), write_model(tmp_path / "m", BAG, change=always(2))
     assert not run("grade", path, "--out", tmp_path / "out", "--report", "--model", model)
     with panda.open_review(path) as review:
-        review.set_result(panda.grade(review.slide, panda.load_model(model)))
+        review.add_outcome(Outcome.of(panda.grade(review.slide, panda.load_model(model))))
         write_worklist(tmp_path / "worklist.csv", [summarise(review)], {path: "1"})
         texts = [slide_report(review), case_report("1", [review])]
     texts += [(tmp_path / name).read_text("utf-8") for name in ("worklist.csv", "out/grades.csv", "out/slide.html")]

@@ -7,16 +7,23 @@ import napari_panda as panda
 from napari_panda.models import member
 from napari_panda.models.runtime import bfloat16, compiled
 from napari_panda.models.runtime.embedding import TorchEmbedder
+from napari_panda.synthetic import write_cohort
 from napari_panda.tissue.detection import find_tissue
 from napari_panda.tissue.tiles import assemble_mosaic, plan_tiles, read_tiles
 from tests.helpers import BAG, MOSAIC, write_model
 
-TOLERANCE = 0.02
+TOLERANCE = {"cpu": 0.0001, "cuda": 0.02}  # in 32 bits, and in 16
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 
 
-@pytest.fixture(scope="module")
-def slides(shared_data):
+@pytest.fixture(scope="module", params=["synthetic", "real"])
+def slides(request, tmp_path_factory):
+    if request.param == "synthetic":
+        write_cohort(
+            folder := tmp_path_factory.mktemp("cohort"), slides=6, seed=4, length_mm=1.2, width_mm=0.4, mpp=2.0
+        )
+        return [panda.open_slide(path) for path in sorted((folder / "train_images").iterdir())]
+    shared_data = request.getfixturevalue("shared_data")
     by_size = sorted((shared_data / "panda-mini" / "train_images").iterdir(), key=lambda path: path.stat().st_size)
     return [panda.open_slide(path) for path in by_size[:24:4]]
 
@@ -31,7 +38,10 @@ def largest_change(slides, *models):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_bundled_model_gives_the_plain_answer(slides, device):
-    assert largest_change(slides, *(panda.load_model("bundled", device, fast) for fast in (True, False))) < TOLERANCE
+    assert (
+        largest_change(slides, *(panda.load_model("bundled", device, fast) for fast in (True, False)))
+        < TOLERANCE[device]
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -46,7 +56,9 @@ def test_a_mosaic_model_gives_the_plain_answer(slides, tmp_path, device):
         network.slide_head[-1].weight.mul_(4)
 
     folder = write_model(tmp_path / "m", MOSAIC, change=make_sensitive)
-    assert largest_change(slides, *(panda.load_model(folder, device, fast) for fast in (True, False))) < TOLERANCE
+    assert (
+        largest_change(slides, *(panda.load_model(folder, device, fast) for fast in (True, False))) < TOLERANCE[device]
+    )
 
 
 def test_bfloat16_is_used_only_where_it_keeps_the_answer(tmp_path, monkeypatch):

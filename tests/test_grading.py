@@ -1,9 +1,12 @@
+import ctypes
+import gc
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import napari_panda as panda
 from napari_panda.export import wording
@@ -72,7 +75,7 @@ def test_a_mosaic_model_borrows_the_pattern_map_and_says_how_much_it_saw(tmp_pat
     )
 
 
-@pytest.mark.parametrize("cancer_sheet", [None, 2])
+@pytest.mark.parametrize("cancer_mosaic", [None, 2])
 def test_benign_needs_every_mosaic(tmp_path, biopsy_path, monkeypatch, cancer_mosaic):
     grades = (4 * (mosaic == cancer_mosaic) for mosaic in range(99))
     monkeypatch.setattr(Member, "head_output", lambda *_: HeadOutput(np.eye(6)[next(grades)], None, None))
@@ -140,3 +143,14 @@ def test_a_close_call_is_named(result, distribution, isup, caution):
 def test_real_files_that_get_no_grade(shared_data, bundled, name, error, message):
     with pytest.raises(error, match=message):
         panda.grade(panda.open_slide(shared_data / "formats" / name), bundled)
+
+
+def test_the_library_leaves_the_process_as_it_is(tmp_path, biopsy, monkeypatch):
+    libraries, load = [], ctypes.CDLL
+    monkeypatch.setattr(ctypes, "CDLL", lambda name, *a, **k: libraries.append(name) or load(name, *a, **k))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    for name in ("a.png", "a.jpg"):
+        Image.fromarray(biopsy.image).save(tmp_path / name)
+        model = panda.load_model(write_model(tmp_path / name[2:], BAG), fast=False)
+        assert panda.grade(panda.open_slide(tmp_path / name, 1), model).answer
+    assert Image.MAX_IMAGE_PIXELS == 1000 and gc.isenabled() and "libc.so.6" not in libraries

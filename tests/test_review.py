@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from shapely import box
 
 import napari_panda as panda
-from napari_panda.review import store
+from napari_panda.results.outcome import Outcome
+from napari_panda.review import review_store as store
 from napari_panda.review.entries import Draft, Entry, merged
-from napari_panda.review.worklist import cases_by_folder, cases_by_table, link_tables_in, summarise_case, summary_of
+from napari_panda.review.out_folders import gather_results_below
+from napari_panda.review.worklist import cases_by_folder, cases_by_table, summarise_case, summary_of
 from tests.helpers import painted_result, strips
 
 FIRST, SECOND = panda.Reviewer("first"), panda.Reviewer("second")
@@ -29,7 +31,7 @@ def path(slide_file):
 @pytest.fixture
 def review(path):
     review = panda.open_review(path)
-    review.set_result(painted_result(review.slide, lambda x, y: 3 * (x > 2000)))
+    review.add_outcome(Outcome.of(painted_result(review.slide, lambda x, y: 3 * (x > 2000))))
     return review
 
 
@@ -38,7 +40,7 @@ def findings(path):
 
 
 def beside(path, kind="review"):
-    return next((path.parent / store.BESIDE).glob(f"*.{kind}.json"))
+    return next((path.parent / store.BESIDE).glob("*.review.json" if kind == "review" else "results/*/*.npz"))
 
 
 def test_everything_is_restored_after_a_move_and_the_slide_is_untouched(review, path, tmp_path):
@@ -70,12 +72,12 @@ def test_a_review_never_attaches_to_another_slide_of_that_name(review, path, sli
     other = panda.open_review(path)
     assert (other.verdicts, other.result) == ([], None)
     with pytest.raises(panda.RefusedError):
-        other.set_result(review.result)
+        other.add_outcome(Outcome.of(review.result))
 
 
 def test_regrading_keeps_annotations_and_a_new_spacing_keeps_them_on_their_tissue(review, path):
     review.add_region("5", AREA, FIRST)
-    review.set_result(painted_result(review.slide, lambda x, y: 0 * x))
+    review.add_outcome(Outcome.of(painted_result(review.slide, lambda x, y: 0 * x)))
     assert (review.measurement.score, review.disagrees) == ("5+5", True)
     review.set_spacing(1.0)
     again = panda.open_review(path)
@@ -138,7 +140,7 @@ def test_processes_killed_while_saving_lose_nothing_that_they_had_saved(path):
 
 
 @pytest.mark.parametrize(
-    "damage", [b"", b'{"format_version": 1, "sl', b"[]", b'{"format_version": 1, "entries": 3}', b"\xff\x00"]
+    "damage", [b"", b'{"format_version": 2, "sl', b"[]", b'{"format_version": 2, "entries": 3}', b"\xff\x00"]
 )
 def test_a_damaged_file_is_kept_and_the_other_copy_serves(review, path, damage):
     review.add_region("4", AREA, FIRST)
@@ -153,21 +155,21 @@ def test_a_damaged_file_is_kept_and_the_other_copy_serves(review, path, damage):
 
 def test_a_newer_format_is_never_written_over(review, path):
     review.add_region("4", AREA, FIRST)
-    beside(path).write_text('{"format_version": 2}')
+    beside(path).write_text('{"format_version": 3}')
     again = panda.open_review(path)
     with pytest.raises(panda.ReviewError, match="newer napari-panda"):
         again.sign("3+3", FIRST)
-    assert beside(path).read_text() == '{"format_version": 2}' and again.warnings
+    assert beside(path).read_text() == '{"format_version": 3}' and again.warnings
 
 
 def test_a_full_disk_keeps_what_was_saved_and_the_next_change_catches_up(review, path, monkeypatch):
-    def half_written(file, text, **_):
-        file.write_bytes(text[:20].encode())
+    def half_written(file, content, write=Path.write_bytes):
+        write(file, content[:20])
         raise OSError(errno.ENOSPC, "No space left on device")
 
     review.add_region("3", AREA, FIRST)
     with monkeypatch.context() as patch, pytest.raises(panda.ReviewError, match="No space left"):
-        patch.setattr(Path, "write_text", half_written)
+        patch.setattr(Path, "write_bytes", half_written)
         review.add_region("4", AREA, FIRST)
     assert (findings(path), review.journal.unsaved) == (["3"], True)
     review.add_region("5", AREA, FIRST)
@@ -215,12 +217,12 @@ def test_cases_come_from_folders_or_a_table(tmp_path):
 
 def test_results_of_the_command_line_are_found(run, biopsy_path, tmp_path, home):
     path = Path(shutil.copy(biopsy_path, tmp_path))
-    run("grade", path, "--out", tmp_path / "out", "--mpp", "0.9")
+    run("grade", path, "--out", tmp_path / "out")
     assert summary_of(path).answer and not (tmp_path / store.BESIDE).exists()
     shutil.rmtree(home)  # as if it had been graded on another computer
     assert not summary_of(path).graded
-    link_tables_in(tmp_path)
-    assert panda.open_review(path).result.provenance.mpp == 0.9
+    gather_results_below(tmp_path)
+    assert panda.open_review(path).result.provenance.model == "bundled"
 
 
 def test_a_file_that_is_out_of_reach_for_a_moment_is_not_taken_for_damaged(review, path, monkeypatch):

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -14,8 +13,9 @@ import torch
 import napari_panda as panda
 from napari_panda.export.report import slide_report
 from napari_panda.models.runtime.embedding import Embedding
-from napari_panda.review.record import from_record, to_record
-from napari_panda.review.store import BESIDE
+from napari_panda.results.outcome import Outcome
+from napari_panda.results.serialiser import from_header, header_of
+from napari_panda.review.review_store import BESIDE
 from napari_panda.tissue.detection import find_tissue
 from tests.helpers import BAG, painted_result, strips, write_model
 from tests.test_formats import WRITERS
@@ -59,12 +59,14 @@ def test_a_spoilt_slide_gives_a_message_or_a_mask(tmp_path, slide_file, name):
 def test_a_spoilt_review_or_result_still_opens(slide_file, home, kind):
     path = slide_file(strips((100, 100, 1400, 300), size=(512, 1536)))
     with panda.open_review(path) as review:
-        review.set_result(painted_result(review.slide, lambda x, y: 4 * (x > 700)))
+        review.add_outcome(Outcome.of(painted_result(review.slide, lambda x, y: 4 * (x > 700))))
         review.add_region("3", shapely.box(100, 100, 400, 300), panda.Reviewer("first"))
         review.sign("4+3", panda.Reviewer("first"))
     shutil.rmtree(home)
     warned = 0
-    for _ in spoilt_copies(next((path.parent / BESIDE).glob(f"*.{kind}.json"))):
+    for _ in spoilt_copies(
+        next((path.parent / BESIDE).glob("*.review.json" if kind == "review" else "results/*/*.npz"))
+    ):
         with panda.open_review(path) as review:
             assert "not for diagnosis" in slide_report(review)
             warned += bool(review.warnings)
@@ -73,13 +75,16 @@ def test_a_spoilt_review_or_result_still_opens(slide_file, home, kind):
 
 @pytest.mark.parametrize("name", ["model.json", "0.safetensors"])
 def test_a_spoilt_model_gives_a_message_or_scores(tmp_path, name):
-    folder, loaded = write_model(tmp_path / "m", BAG), 0
+    folder, tiles, messages = write_model(tmp_path / "m", BAG), [strips(size=(64, 64))], []
+    sound = (folder / name).read_bytes()
     for _ in spoilt_copies(folder / name):
-        with suppress(panda.PandaError):
-            scores = panda.load_model(folder, fast=False).score_tiles([strips(size=(64, 64))], 1)
-            assert scores.sum() == pytest.approx(1)
-            loaded += 1
-    assert loaded < ROUNDS
+        try:
+            assert panda.load_model(folder, fast=False).score_tiles(tiles, 1).sum() == pytest.approx(1)
+        except panda.PandaError as error:
+            messages.append(str(error))
+    assert len(messages) >= ROUNDS // 3  # every cut copy, at least
+    (folder / name).write_bytes(sound)
+    assert panda.load_model(folder, fast=False).score_tiles(tiles, 1).sum() == pytest.approx(1)
 
 
 def test_memory_running_out_shrinks_the_batch(tmp_path, biopsy_path, monkeypatch):
@@ -125,7 +130,8 @@ def test_opening_grading_and_exporting_touch_no_network(tmp_path, biopsy_path):
 
 @pytest.mark.parametrize("fault", [{"gleason": "3+1"}, {"isup": 7}, {"distribution": [1.0]}])
 def test_a_stored_answer_that_is_no_grade_counts_as_damage(biopsy_path, fault):
-    record = to_record(painted_result(panda.open_slide(biopsy_path), lambda x, y: 3 + 0 * x))
-    record["opinion"] |= fault
+    header = header_of(Outcome.of(painted_result(panda.open_slide(biopsy_path), lambda x, y: 3 + 0 * x)))
+    assert from_header(header).answer.isup == 1
+    header["prediction"] |= fault
     with pytest.raises(ValueError, match="not a grade"):
-        from_record(record)
+        from_header(header)

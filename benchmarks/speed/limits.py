@@ -24,13 +24,14 @@ def _heatmap(path: Path) -> str:
     import resource
 
     from napari_panda.export.heatmaps import HEATMAPS
-    from napari_panda.review.record import to_record
+    from napari_panda.results.outcome import Outcome
+    from napari_panda.results.serialiser import pack
 
     model, slide, results = panda.load_model(), panda.open_slide(path), []
     before = psutil.Process().memory_info().rss
     taken = seconds(lambda: results.append(panda.grade(slide, model)))
     HEATMAPS[0].paint(results[0].tiles, results[0].mask)
-    to_record(results[0])
+    pack(Outcome.of(results[0]))
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
     return f"{slide}, {results[0].measurement.tissue_mm2:.0f} mm²: {shown(taken)}, {peak / 1e9:.2f} GB beyond the model"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QEventLoop, QTimer
 
-from napari_panda.review.store import BESIDE
+from napari_panda.review.review_store import BESIDE
 from napari_panda.viewer.panel import GradingPanel
 
 

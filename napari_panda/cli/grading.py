@@ -1,13 +1,15 @@
 """Grading in the terminal."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from rich.progress import MofNCompleteColumn, Progress
 
-from napari_panda.batch.cohort import TABLE, Cohort
+from napari_panda.batch.cohort import Cohort, opened_cohort
 from napari_panda.batch.job import Options
 from napari_panda.export import wording
+from napari_panda.review.out_folders import TABLE
 from napari_panda.sample import sample_path
 from napari_panda.slides.slide import open_slide
 from napari_panda.terminal import console
@@ -17,10 +19,17 @@ BAR_WIDTH = 40
 
 def grade_and_print(paths: list[Path], out: Path, options: Options, scheduler: str | None) -> bool:
     """Whether every slide was graded."""
-    cohort = Cohort(paths, out, options)
+    waiting = partial(console.print, f"Another run is writing to {out}. This one starts when it has ended.")
+    with opened_cohort(paths, out, options, waiting) as cohort:
+        _grade(cohort, len(paths), scheduler)
+    console.print(f"Graded {cohort.graded} of {len(paths)}. The table is {out / TABLE}. {wording.RESEARCH_USE}.")
+    return cohort.graded == len(paths)
+
+
+def _grade(cohort: Cohort, slides: int, scheduler: str | None) -> None:
     console.print(f"Model “{cohort.spec.name}”: {cohort.spec.validation}")
-    if done := len(paths) - len(cohort.waiting):
-        console.print(f"Up to date from an earlier run: {done} of {len(paths)}.")
+    if done := slides - len(cohort.waiting):
+        console.print(f"Up to date from an earlier run: {done} of {slides}.")
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
     try:
         with bar, closing(cohort.grade(scheduler)) as lines:
@@ -29,8 +38,6 @@ def grade_and_print(paths: list[Path], out: Path, options: Options, scheduler: s
     except KeyboardInterrupt:
         console.print("Stopped. The same command goes on from here.")
         raise
-    console.print(f"Graded {cohort.graded} of {len(paths)}. The table is {out / TABLE}. {wording.RESEARCH_USE}.")
-    return cohort.graded == len(paths)
 
 
 def print_sample() -> None:

@@ -64,7 +64,8 @@ def grade(
     paths: Annotated[list[Path], Argument(help="Slides, or folders to search for them.")],
     out: Annotated[Path, Option(help="The folder for grades.csv and each slide's JSON and GeoJSON.")],
     model: Annotated[str | None, Option(help="A model's name, its folder, or hf-hub:owner/name.")] = None,
-    mpp: Annotated[float | None, Option(help="µm per pixel, in place of what the files state.")] = None,
+    mpp: Annotated[float | None, Option(help="µm per pixel of every slide, in place of what the files state.")] = None,
+    default_mpp: Annotated[float | None, Option(help="µm per pixel of only those slides that state none.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     report: Annotated[bool, Option("--report", help="Also write a one-page HTML report for each slide.")] = False,
     specimen: Annotated[
@@ -81,11 +82,13 @@ def grade(
     from napari_panda.slides.finding import find_slides
     from napari_panda.slides.slide import check_spacing
 
-    if mpp is not None:
-        check_spacing(mpp)
-    if not (slides := find_slides(paths, with_pictures=mpp is not None)):
+    spacings = [given for given in (mpp, default_mpp) if given is not None]
+    for spacing in spacings:
+        check_spacing(spacing)
+    if not (slides := find_slides(paths, with_pictures=bool(spacings))):
         raise PandaError(f"No slides were found in {', '.join(map(str, paths))}.")
-    raise typer.Exit(0 if grade_and_print(slides, out, Options(model, device, mpp, specimen, report), scheduler) else 1)
+    options = Options(model, device, mpp, specimen, report, default_mpp)
+    raise typer.Exit(0 if grade_and_print(slides, out, options, scheduler) else 1)
 
 
 def main() -> None:

@@ -34,7 +34,7 @@ def case_report(name: str, reviews: Iterable[SlideReview | Summary], reviewer: R
     slides: list[dict[str, Any]] = [
         _view(one, reviewer, overview=(170, 50), spots=1)
         if isinstance(one, SlideReview)
-        else {"title": slide_title(one.path), "summary": one, "model": None}
+        else {"title": slide_title(one.path), "summary": one, "model": None, "overview": None, "notes": ()}
         for one in reviews
     ]
     case = summarise_case([slide["summary"] for slide in slides])
@@ -56,6 +56,7 @@ def _view(review: SlideReview, reviewer: Reviewer, overview: tuple[int, int], sp
         "mpp": review.slide.mpp,
         "summary": summary,
         "result": result,
+        "notes": summary.outcome.notes if summary.outcome else (),
         "measured": measured,
         "corrected": sorted({finding for finding, _ in review.regions.values()}),
         "overview": {

@@ -1,18 +1,21 @@
 """Results and reviews in words, the same in the panel, the reports and the terminal."""
 
+from datetime import datetime
+
 import numpy as np
 
 from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE
 from napari_panda.grading.measurement import Composition, CoreMeasurement, Finding, Measurement
 from napari_panda.grading.result import GradePrediction, Provenance
 from napari_panda.grading.tile_scores import TileScores
-from napari_panda.review.entries import VERDICTS, AreaGrade, Verdict
+from napari_panda.results.outcome import Outcome
+from napari_panda.review.entries import VERDICTS, Verdict
 from napari_panda.review.worklist import CaseSummary, Summary
 
 RESEARCH_USE = "Research use, not for diagnosis"
-NOT_A_BIOPSY = "This does not look like a needle biopsy, so it gets no slide grade."
 GRADE_LABELS = ("Benign", "ISUP 1", "ISUP 2", "ISUP 3", "ISUP 4", "ISUP 5")
 SCORE_LABELS = ("", "3+3", "3+4", "4+3", "8", "9–10")
+NO_GRADE_LINES: dict[str | None, str] = {"unknown_spacing": "Needs its pixel size", "not_a_biopsy": "No slide grade"}
 FINDINGS: dict[Finding, str] = {
     "benign": "Benign",
     "3": "Gleason pattern 3",
@@ -62,6 +65,16 @@ def cautions(answer: GradePrediction) -> list[str]:
     return lines
 
 
+def one_line(answer: GradePrediction) -> str:
+    return " ".join([f"{headline(answer)}, cancer {percent(answer.cancer_probability)}.", *cautions(answer)])
+
+
+def result_title(outcome: Outcome) -> str:
+    """Tells it from the slide's other results."""
+    day = datetime.fromtimestamp(outcome.made_ns / 1e9)
+    return f"“{outcome.model}”, {day:%Y-%m-%d}, {outcome.key.mpp:.3g} µm/px"
+
+
 def disagreement(map_score: str) -> str:
     return f"⚑ The model's own map gives {short_score(map_score)}."
 
@@ -108,8 +121,10 @@ def measurement_line(measured: Measurement, confirmed: bool) -> str:
     return f"Map score: {short_score(measured.score)}\n{count}"
 
 
-def area_grade(graded: AreaGrade) -> str:
-    return short_grade(graded.answer) if graded.answer else short_score(graded.map_score or BENIGN)
+def region_grade(outcome: Outcome) -> str:
+    if outcome.status != "graded":
+        return "No grade"
+    return short_grade(outcome.answer) if outcome.answer else short_score(outcome.totals.map_score or BENIGN)
 
 
 def case_title(name: str) -> str:
@@ -118,11 +133,11 @@ def case_title(name: str) -> str:
 
 def worklist_lines(slide: Summary) -> tuple[str, str]:
     """The model's state, and the review's."""
-    model = "Model: hidden" if slide.hidden and slide.graded else "No slide grade" if slide.graded else "Not graded"
+    model = "Model: hidden" if slide.graded else "Only by another model" if slide.graded_by_another else "Not graded"
     if slide.answer:
         model = f"Model: {short_grade(slide.answer)}{' ⚑' * slide.disagrees}{' ⚠' * bool(slide.warning)}"
-    elif slide.problem:
-        model = "Needs its pixel size" if "does not state its pixel size" in slide.problem else "Cannot be graded"
+    elif slide.outcome:
+        model = NO_GRADE_LINES.get(slide.outcome.reason, "Cannot be graded")
     if not slide.verdicts:
         return model, "In progress" if slide.annotated else "Unreviewed"
     return model, f"✓ {VERDICTS[slide.verdicts[0].finding]}"

@@ -1,15 +1,17 @@
 """From the members' outputs to one answer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score, patterns_of, scores_of
 from napari_panda.grading.passes import Pass
 from napari_panda.grading.result import GradePrediction
-from napari_panda.models.distributions import PATTERNS, Probabilities, decide_grade, expected_grade
+from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated, decide_grade, expected_grade
 from napari_panda.models.member import HeadOutput
 from napari_panda.models.model import Model
+from napari_panda.models.spec import Calibration
 
 # How often each score occurs among PANDA's slides of its grade.
 SCORE_PRIOR = {"4+4": 0.90, "3+5": 0.06, "5+3": 0.04, "4+5": 0.69, "5+4": 0.20, "5+5": 0.11}
@@ -37,6 +39,19 @@ def decide(model: Model, passes: Sequence[Pass], pattern_areas: Sequence[float] 
         published_grade=published_grade(first_outputs),
         tissue_seen=round(seen, 4),
         operating_point=operating_point,
+    )
+
+
+def recalibrated(prediction: GradePrediction, calibration: Calibration) -> GradePrediction:
+    """What the same outputs mean under another calibration. A Gleason score is kept while its grade is."""
+    distribution = calibrated(np.array(prediction.uncalibrated), calibration.temperature, calibration.bias)
+    isup = decide_grade(distribution, calibration.operating_point)
+    return replace(
+        prediction,
+        isup=isup,
+        gleason=prediction.gleason if isup == prediction.isup else None,
+        distribution=tuple(distribution.tolist()),
+        operating_point=calibration.operating_point,
     )
 
 

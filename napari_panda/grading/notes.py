@@ -1,5 +1,6 @@
 """What a reader of a result must know about how it came about."""
 
+import math
 from collections.abc import Iterator
 
 from napari_panda.grading.measurement import MIN_PATTERN_MM2
@@ -26,7 +27,11 @@ def spoilt_tissue_warning(mask: TissueMask, lost_mm2: float) -> str:
     return f"{spoilt:.2f} mm² of the tissue ({share:.0%}) {cause}, and was not graded. It could change the grade."
 
 
-def notes_on(source: Provenance, mask: TissueMask, tiles: TileScores, seen: float) -> Iterator[str]:
+def notes_on(
+    source: Provenance, stated_mpp: float | None, mask: TissueMask, tiles: TileScores, seen: float
+) -> Iterator[str]:
+    if stated_mpp and not math.isclose(stated_mpp, source.mpp, rel_tol=1e-4):
+        yield f"Graded at {source.mpp:.4g} µm per pixel, in place of the {stated_mpp:.4g} that the file states."
     if source.trained_on_slide:
         yield "The model was trained on this slide, so the result flatters it."
     if tiles.unfamiliar_share >= NOTABLE_UNFAMILIAR_SHARE:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -45,13 +46,13 @@ def grade_steps(
     region: shapely.Geometry | None = None,
     specimen: Specimen | None = None,
     grade_only: bool = False,
-    find: Callable[[Slide], TissueMask] = find_tissue,
+    find_tissue: Callable[[Slide], TissueMask] = find_tissue,
 ) -> Iterator[Progress | Grading]:
     """Yields Progress, and last the Grading. Stop iterating to cancel.
 
     `region`, in µm, is graded alone. `specimen` replaces what the tissue's shape suggests.
     `grade_only` skips the cores, and the pattern map that a model without one would borrow.
-    `find` may be one that remembers.
+    `find_tissue` can be replaced by a cached version.
     """
     graders = [member for member in model.members if member.spec.network.slide_head]
     if not graders and region is None:
@@ -60,7 +61,7 @@ def grade_steps(
         )
     model.check_resolution(slide.known_mpp)
     yield Progress("Finding the tissue", 0.0)
-    mask = find(slide) if region is None else restricted(find(slide), region)
+    mask = find_tissue(slide) if region is None else restricted(find_tissue(slide), region)
     if not mask.tissue_mm2:
         raise RefusedError("There is no tissue in that region.", "no_tissue")
     pattern_model, mappers = _mappers(slide, model, borrow=not grade_only)
@@ -79,7 +80,7 @@ def grade_steps(
     passes = [current for current in passes if current.graders]
     prediction = decide(model, passes, own_tiles.pattern_areas_mm2 if own_tiles else None) if passes else None
     _refuse_if_too_damaged(slide, prediction, lost_mm2, mask)
-    pieces = tissue_pieces(mask)
+    pieces, provenance = tissue_pieces(mask), _provenance(slide, model, pattern_model, specimen is not None)
     specimen = specimen or ("biopsy" if region else suggest_specimen(pieces))
     cores = find_cores(pieces) if specimen == "biopsy" and not (grade_only or region) else []
     cores = with_levels(cores, mask.appearance) if mask.appearance and len(cores) > 1 else cores
@@ -87,15 +88,14 @@ def grade_steps(
         prediction if len(cores) == 1 else _core_answer(model, passes, own_tiles, partial(_in_core, cores, number))
         for number in range(len(cores))
     ]
-    provenance = _provenance(slide, model, pattern_model)
     yield Grading(
         prediction=prediction,
         specimen=specimen,
         tiles=tiles,
         cores=tuple(cores),
         core_answers=tuple(core_answers),
-        mask=mask,
-        remarks=tuple(notes_on(provenance, mask, tiles, prediction.tissue_seen if prediction else 1)),
+        mask=replace(mask, appearance=None),
+        remarks=tuple(notes_on(provenance, slide.stated_mpp, mask, tiles, prediction.tissue_seen if prediction else 1)),
         provenance=provenance,
         warning=spoilt_tissue_warning(mask, lost_mm2),
     )
@@ -121,7 +121,7 @@ def _core_answer(
     return None if answer.isup == 0 and answer.tissue_seen < 1 else answer
 
 
-def _provenance(slide: Slide, model: Model, pattern_model: Model | None) -> Provenance:
+def _provenance(slide: Slide, model: Model, pattern_model: Model | None, specimen_given: bool) -> Provenance:
     return Provenance(
         slide=slide.fingerprint,
         mpp=slide.known_mpp,
@@ -131,8 +131,9 @@ def _provenance(slide: Slide, model: Model, pattern_model: Model | None) -> Prov
         validation=model.spec.validation,
         calibrated=bool(model.spec.calibration.fitted_on),
         pattern_model=pattern_model.name if pattern_model else None,
-        trained_on_slide=slide.fingerprint in model.spec.data.fingerprints,
+        trained_on_slide=model.spec.data.includes(slide.fingerprints),
         device=str(model.device),
+        specimen_given=specimen_given,
     )
 
 

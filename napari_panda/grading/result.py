@@ -75,6 +75,7 @@ class Provenance:
     pattern_model: str | None  # which model drew the pattern map
     trained_on_slide: bool
     device: str
+    specimen_given: bool = False  # by the user, in place of what the tissue's shape suggests
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class TileScores:
 
     @property
     def unfamiliar_share(self) -> float:
-        """Of the tissue."""
+        """The share of the tissue that is unlike the model's training data."""
         return 0.0 if self.novelty is None else float(self.tissue[self.novelty > 1].sum() / self.tissue.sum())
 
     @property

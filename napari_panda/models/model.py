@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from napari_panda.errors import ModelError, RefusedError
 from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated
 from napari_panda.models.member import Member
-from napari_panda.models.runtime.allocator import keep_freed_memory
 from napari_panda.models.runtime.devices import choose_device
 from napari_panda.models.spec import model_version, read_spec
 from napari_panda.models.zoo.catalogue import ModelSource, locate_model
@@ -27,8 +26,6 @@ class Model:
         self.spec = read_spec(folder)
         self.name = self.spec.name
         self.device = choose_device(device)
-        if self.device.type == "cpu":
-            keep_freed_memory()
         self.members = [
             Member(folder, member, self.device, fast, len(self.spec.members)) for member in self.spec.members
         ]

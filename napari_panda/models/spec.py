@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -92,6 +93,10 @@ class Calibration(Strict):
 class TrainingData(Strict):
     description: str = ""
     fingerprints: tuple[str, ...] = ()  # of every slide that shaped the weights or the calibration
+
+    def includes(self, fingerprints: Iterable[str]) -> bool:
+        """Whether a slide is among them, under any of its names."""
+        return not set(fingerprints).isdisjoint(self.fingerprints)
 
 
 class Figure(Strict):

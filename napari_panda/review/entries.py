@@ -1,23 +1,29 @@
 """The contents of a review file.
 
-A review is a set of entries by key. Each carries the time it was written, and of two copies of an entry the later
-wins. Any two copies of a review can therefore be merged, and none of their work is lost.
+A review is a set of entries by key. Of two copies of an entry, the one with the later stamp wins, so copies of a
+review merge without losing work. A stamp is the time in ns, or more than any stamp that its writer had seen.
 Outlines are WKT in full-resolution pixels, so they stay on their tissue when the spacing is corrected.
 """
 
-from datetime import datetime
-from typing import Annotated, Literal
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import shapely
-from pydantic import AfterValidator, Field, PositiveFloat
+from pydantic import AfterValidator, AwareDatetime, Field
 
+from napari_panda.errors import ReviewError
 from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE
 from napari_panda.grading.measurement import Finding
-from napari_panda.grading.result import GradePrediction
 from napari_panda.models.spec import Strict
+from napari_panda.slides.source import MPP_RANGE
 from napari_panda.tissue.cores import Specimen
+from napari_panda.tissue.outline import stored_area
 
-REVIEW_VERSION = 1
+REVIEW_VERSION = 2
+LARGEST_FILE = 256 * 2**20
 UNGRADED_VERDICTS = {
     "asap": "Atypical (ASAP)",
     "hgpin": "HGPIN",
@@ -31,10 +37,14 @@ VERDICTS = {
 } | UNGRADED_VERDICTS
 
 
-def _geometry(wkt: str) -> str:
-    shape = shapely.from_wkt(wkt, on_invalid="ignore")
-    if shape is None or shape.is_empty:
-        raise ValueError("it is not a shape")
+def _area(wkt: str) -> str:
+    stored_area(wkt)
+    return wkt
+
+
+def _line(wkt: str) -> str:
+    if not isinstance(shape := shapely.from_wkt(wkt, on_invalid="ignore"), shapely.LineString) or shape.is_empty:
+        raise ValueError("it is not a line")
     return wkt
 
 
@@ -44,13 +54,8 @@ def _known_verdict(finding: str) -> str:
     return finding
 
 
-def _known_score(score: str) -> str:
-    if score not in ISUP_OF_SCORE:
-        raise ValueError("it is not a Gleason score")
-    return score
-
-
-Outline = Annotated[str, AfterValidator(_geometry)]
+Outline = Annotated[str, AfterValidator(_area)]
+Mpp = Annotated[float, Field(ge=MPP_RANGE[0], le=MPP_RANGE[1])]
 
 
 class Region(Strict):
@@ -58,32 +63,20 @@ class Region(Strict):
     finding: Finding
     outline: Outline
     reviewer: str
-    drawn: datetime  # later regions lie over earlier ones
+    drawn: AwareDatetime
+    layer: int  # a stamp, so that a region lies over all that its author had seen
 
 
 class Ruler(Strict):
     kind: Literal["ruler"] = "ruler"
-    outline: Outline
+    outline: Annotated[str, AfterValidator(_line)]
 
 
 class Roi(Strict):
     """An area drawn to be graded alone."""
 
-    kind: Literal["probe"] = "probe"
+    kind: Literal["roi"] = "roi"
     outline: Outline
-
-
-class AreaGrade(Strict):
-    """The model's result for a probe or an edited core."""
-
-    kind: Literal["area_grade"] = "area_grade"
-    answer: GradePrediction | None
-    map_score: Annotated[str, AfterValidator(_known_score)] | None
-    model: str
-    model_version: str
-    validation: str
-    mpp: float
-    warning: str = ""
 
 
 class CoreMark(Strict):
@@ -106,7 +99,18 @@ class SpecimenChoice(Strict):
 
 class Spacing(Strict):
     kind: Literal["spacing"] = "spacing"
-    mpp: PositiveFloat | None  # None is the file's own
+    mpp: Mpp | None  # None is the file's own
+
+
+Drawing = Region | Ruler | Roi | Cores | SpecimenChoice
+
+
+class SignedOn(Strict):
+    """What the signer had before them."""
+
+    result: str | None  # the outcome's id; None if there was none, or it was hidden
+    mpp: Mpp | None
+    drawings: dict[str, Annotated[Drawing, Field(discriminator="kind")]]
 
 
 class Verdict(Strict):
@@ -114,8 +118,9 @@ class Verdict(Strict):
     finding: Annotated[str, AfterValidator(_known_verdict)]
     comment: str = ""
     reviewer: str
-    time: datetime
+    time: AwareDatetime
     blind: bool
+    signed_on: SignedOn | None = Field(None, repr=False)  # release 0.1.0 did not record it
 
     @property
     def isup(self) -> int | None:
@@ -130,19 +135,61 @@ class Draft(Strict):
     comment: str
 
 
-Value = Region | Ruler | Roi | AreaGrade | Cores | SpecimenChoice | Spacing | Verdict | Draft
+Value = Drawing | Spacing | Verdict | Draft
 
 
 class Entry(Strict):
-    written_ns: int
+    written_ns: int  # its stamp
     value: Annotated[Value, Field(discriminator="kind")] | None  # None marks a deletion
 
 
 class ReviewFile(Strict):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     slide: str  # its fingerprint
     slide_name: str  # for people who look into the file
     entries: dict[str, Entry]
+
+
+def review_text(fingerprint: str, slide_name: str, entries: dict[str, Entry]) -> str:
+    return ReviewFile(slide=fingerprint, slide_name=slide_name, entries=entries).model_dump_json(indent=1)
+
+
+def read_review_file(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > LARGEST_FILE:
+        raise ValueError("it is too large")
+    fields = json.loads(path.read_bytes())
+    if fields["format_version"] > REVIEW_VERSION:
+        raise ReviewError(f"{path} was saved by a newer napari-panda. Update this one to use it.")
+    return fields
+
+
+def read_entries(
+    path: Path, fingerprint: str, version: int, convert: Callable[[str, Any], Any] = lambda _, entry: entry
+) -> tuple[dict[str, Entry], bool]:
+    """The sound entries of a file, and whether that is all of them. `convert` may change an entry, or drop it."""
+    faults = ValueError, LookupError, TypeError, AttributeError, RecursionError, shapely.errors.ShapelyError
+    try:
+        fields = read_review_file(path)
+        stored = (
+            fields["entries"].items() if (fields["slide"], fields["format_version"]) == (fingerprint, version) else None
+        )
+    except (FileNotFoundError, NotADirectoryError):
+        return {}, True
+    except faults:
+        stored = None
+    entries, sound = {}, stored is not None
+    for key, entry in stored or ():
+        try:
+            if converted := convert(key, entry):
+                entries[key] = _entry(json.dumps(converted))
+        except faults:
+            sound = False
+    return entries, sound
+
+
+@lru_cache(maxsize=4096)  # every save reads each copy again, and checking outlines takes time
+def _entry(text: str) -> Entry:
+    return Entry.model_validate_json(text)
 
 
 def merged(*copies: dict[str, Entry]) -> dict[str, Entry]:

@@ -6,10 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from napari_panda.files import write_text
-from napari_panda.models.zoo.catalogue import user_folder
+from napari_panda.settings import change_settings, load_settings, user_folder
 
 
 @dataclass(frozen=True)
@@ -19,14 +16,13 @@ class Reviewer:
 
     @classmethod
     def remembered(cls) -> "Reviewer":
-        with suppress(OSError, ValueError):
-            return TypeAdapter(cls).validate_json((user_folder() / "reviewer.json").read_bytes())
+        settings, login = load_settings(), "reviewer"
         with suppress(OSError, KeyError):
-            return cls(getpass.getuser())
-        return cls("reviewer")
+            login = getpass.getuser()
+        return cls(settings.reviewer or login, settings.blind)
 
     def remember(self) -> None:
-        write_text(user_folder() / "reviewer.json", TypeAdapter(Reviewer).dump_json(self).decode())
+        change_settings(reviewer=self.name, blind=self.blind)
 
     def has_seen(self, fingerprint: str) -> bool:
         return self._seen_file(fingerprint).exists()
@@ -40,3 +36,10 @@ class Reviewer:
 
     def _seen_file(self, fingerprint: str) -> Path:
         return user_folder() / "seen" / hashlib.sha256(self.name.casefold().encode()).hexdigest()[:16] / fingerprint
+
+
+def carry_over_seen(former: str, fingerprint: str) -> None:
+    """From a slide's earlier name to its present one, for every reviewer."""
+    with suppress(OSError):
+        for seen in (user_folder() / "seen").glob(f"*/{former}"):
+            seen.with_name(fingerprint).touch()

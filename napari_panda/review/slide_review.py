@@ -1,57 +1,70 @@
 """One slide with the model's result and the pathologist's work on it. Geometry is in µm."""
 
-import hashlib
 import os
 import uuid
-from collections.abc import Sequence
-from datetime import datetime, timedelta
-from typing import Self
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cache, lru_cache, partial
+from typing import Any, Self
 
 import shapely
+from pydantic import ValidationError
 
-from napari_panda.errors import RefusedError
+from napari_panda.errors import RefusedError, ReviewError
 from napari_panda.grading.gleason import ISUP_OF_SCORE
 from napari_panda.grading.measurement import Correction, Finding, Measurement, TissueMap
 from napari_panda.grading.result import GradePrediction, Grading
+from napari_panda.models.spec import describe
+from napari_panda.models.zoo.catalogue import ModelSource, version_of
+from napari_panda.results.outcome import Key, Outcome, pixel_wkt, region_name
 from napari_panda.review.entries import (
-    AreaGrade,
     CoreMark,
     Cores,
     Draft,
+    Drawing,
+    Entry,
     Region,
     Roi,
     Ruler,
+    SignedOn,
     Spacing,
     SpecimenChoice,
+    Value,
     Verdict,
 )
 from napari_panda.review.journal import Journal
+from napari_panda.review.review_store import ReviewStore
 from napari_panda.review.reviewer import Reviewer
-from napari_panda.review.store import Store
+from napari_panda.review.slide_results import SlideResults
+from napari_panda.review.version_1 import take_over
 from napari_panda.slides.slide import Slide, open_slide
 from napari_panda.tissue.cores import Core, Specimen, find_cores
-from napari_panda.tissue.outline import tissue_pieces
-
-MOMENT = timedelta(microseconds=1)
+from napari_panda.tissue.outline import stored_area, tissue_pieces
 
 
 class SlideReview:
     """Methods that change it save at once, and raise ReviewError if they cannot."""
 
-    def __init__(self, slide: Slide, result: Grading | None = None) -> None:
-        """A `result` is used in place of the stored one, and is not stored."""
-        self._store = Store(slide)
-        self.warnings = self._store.warnings
-        self.journal = Journal(self._store)
-        self._result = result or self._store.load_result()
-        self.slide = slide
+    def __init__(self, slide: Slide, journal: Journal, results: SlideResults, store: ReviewStore | None = None) -> None:
+        self._opened, self.journal, self.results, self.store = slide, journal, results, store
         self._found: tuple[object, list[Core], TissueMap] | None = None
         self._measured: tuple[object, Measurement] | None = None
-        if slide.mpp_override is None and not result:  # a spacing that was typed before still holds
-            if spacing := self.journal.get("spacing", Spacing):
-                self.slide = slide.with_spacing(spacing.mpp)
-            elif self._result and self._result.provenance.mpp_given:
-                self.slide = slide.with_spacing(self._result.provenance.mpp)
+        self.slide = slide
+        self._settle_spacing()
+
+    @classmethod
+    def stored(cls, slide: Slide, chosen_model: Callable[[], str | None] = version_of) -> Self:
+        """With whatever is stored for the slide. `chosen_model` gives the version whose results are preferred."""
+        store = ReviewStore(slide.path, slide.fingerprint)
+        store.mend_permissions()
+        return cls(slide, Journal(store, take_over(slide, store)), SlideResults(store, chosen_model), store)
+
+    @classmethod
+    def of_outcome(cls, slide: Slide, outcome: Outcome | None, entries: dict[str, Entry] | None = None) -> Self:
+        """With nothing but this outcome and these entries. It cannot be changed."""
+        results = SlideResults(None, lambda: None)
+        results.picked = outcome
+        return cls(slide, Journal(None, entries), results)
 
     def __enter__(self) -> Self:
         return self
@@ -59,27 +72,82 @@ class SlideReview:
     def __exit__(self, *exception: object) -> None:
         self.slide.close()
 
+    # Saving
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.store.warnings if self.store else []
+
+    @property
+    def is_unsaved(self) -> bool:
+        return self.journal.unsaved or bool(self.store and self.store.unsaved)
+
+    def save(self) -> None:
+        """Try again for whatever could not be saved."""
+        self.journal.save()
+        for outcome in list(self.store.unsaved) if self.store else []:
+            self.results.add(outcome)
+
+    def reload(self) -> bool:
+        """Take in what other windows and `napari-panda grade` have saved. Returns whether there was anything."""
+        if self.store:
+            take_over(self._opened, self.store)
+        if changed := self.journal.reload() | self.results.reload():
+            self._settle_spacing()
+        return changed
+
+    # The spacing
+
     def set_spacing(self, mpp: float | None) -> None:
-        self.slide = self.slide.with_spacing(mpp)
-        self.journal.change({"spacing": Spacing(mpp=mpp)}, undoable=False)
+        self._opened.with_spacing(mpp)  # refuses an impossible one
+        self._opened, self.results.picked, self.results.setback = self._opened.with_spacing(None), None, None
+        try:
+            self.journal.change({"spacing": Spacing(mpp=mpp)}, undoable=False)
+        finally:
+            self._settle_spacing()
+
+    def _settle_spacing(self) -> None:
+        """A typed spacing holds. A result's own only fills in for a file that states none, or while it is picked."""
+        slide, typed, picked = self._opened, self.journal.get("spacing", Spacing), self.results.picked
+        if picked:
+            mpp = None if picked.key.mpp == slide.stated_mpp else picked.key.mpp
+        elif slide.mpp_override or typed or slide.stated_mpp:
+            mpp = slide.mpp_override or (typed.mpp if typed else None)
+        else:
+            used = [verdict.signed_on.mpp for verdict in self.verdicts if verdict.signed_on]
+            mpp = next(filter(None, [*used, *(outcome.key.mpp for outcome in self.results.all())]), None)
+        if mpp != self.slide.mpp_override:
+            self.slide = slide.with_spacing(mpp)
 
     # The model's side
 
     @property
-    def result(self) -> Grading | None:
-        """Only a result at the slide's present spacing."""
-        return self._result if self._result and self._result.provenance.mpp == self.slide.mpp else None
+    def outcome(self) -> Outcome | None:
+        """The chosen model's at the slide's spacing, or else another's. See `pick`."""
+        outcome = self.results.current(self.slide.mpp)
+        return outcome.as_specimen(self.specimen) if outcome else None
 
-    def set_result(self, result: Grading) -> None:
-        if result.provenance.slide != self.slide.fingerprint:
+    @property
+    def result(self) -> Grading | None:
+        outcome = self.results.current(self.slide.mpp)
+        return outcome.grading if outcome else None
+
+    def pick(self, outcome: Outcome | None) -> None:
+        """Show another of `results`, at its own spacing. None returns to the usual one. Nothing is saved."""
+        self.results.picked = outcome
+        self._settle_spacing()
+
+    def add_outcome(self, outcome: Outcome, packed: bytes | None = None) -> None:
+        if outcome.key.slide not in ("", self.slide.fingerprint):
             raise RefusedError(f"That result is not from {self.slide.path.name} as it was opened. Open it again.")
-        self._result, self._found = result, None
-        self._store.save_result(result)
+        if not outcome.key.region:
+            self.pick(None)
+        self.results.add(outcome, packed)
 
     @property
     def answer(self) -> GradePrediction | None:
         """The slide's grade, which only a needle biopsy has."""
-        return self.result.prediction if self.result and self.specimen == "biopsy" else None
+        return self.outcome.answer if self.outcome else None
 
     @property
     def disagrees(self) -> bool:
@@ -87,22 +155,9 @@ class SlideReview:
         score = self.result.map_score if self.result else None
         return bool(self.answer and score and ISUP_OF_SCORE[score] != self.answer.isup)
 
-    def area_grade(self, outline: shapely.Geometry) -> AreaGrade | None:
-        stored = self.journal.get(self._area_key(outline), AreaGrade)
-        return stored if stored and stored.mpp == self.slide.mpp else None
-
-    def set_area_grade(self, outline: shapely.Geometry, result: Grading) -> None:
-        source = result.provenance
-        grade = AreaGrade(
-            answer=result.prediction,
-            map_score=result.map_score,
-            model=source.model,
-            model_version=source.model_version,
-            validation=source.validation,
-            mpp=source.mpp,
-            warning=result.warning,
-        )
-        self.journal.change({self._area_key(outline): grade}, undoable=False)
+    def region_outcome(self, outline: shapely.Geometry) -> Outcome | None:
+        """Of an ROI or an edited core."""
+        return self.results.usual(self.slide.mpp, region_name(self._wkt(outline)))
 
     def core_answer(self, core: Core) -> GradePrediction | None:
         """None for a core that this result's model has not graded yet."""
@@ -111,8 +166,8 @@ class SlideReview:
         for found, answer in zip(self.result.cores, self.result.core_answers, strict=True):
             if answer and found.outline.equals_exact(core.outline, 0.5):
                 return answer
-        stored = self.area_grade(core.outline)
-        return stored.answer if stored and stored.model_version == self.result.provenance.model_version else None
+        key = Key.of(self.slide, self.result.provenance.model_version, core.outline)
+        return next((outcome.answer for outcome in self.results.all(key.region) if outcome.key == key), None)
 
     # Cores and measurements
 
@@ -154,7 +209,7 @@ class SlideReview:
     def _tissue(self) -> tuple[list[Core], TissueMap]:
         assert self.result
         stored = self.journal.get("cores", Cores)
-        state = self.specimen, stored
+        state = self.specimen, stored, id(self.result)
         if not self._found or self._found[0] != state:
             if self.specimen != "biopsy":
                 cores = []
@@ -172,7 +227,7 @@ class SlideReview:
     @property
     def regions(self) -> dict[str, Correction]:
         """By id, the lowest first."""
-        drawn = sorted(self.journal.all(Region).items(), key=lambda item: item[1].drawn)
+        drawn = sorted(self.journal.all(Region).items(), key=lambda item: (item[1].layer, item[0]))
         return {key: (region.finding, self._shape(region.outline)) for key, region in drawn}
 
     def shapes(self, kind: type[Ruler | Roi]) -> dict[str, shapely.Geometry]:
@@ -180,13 +235,11 @@ class SlideReview:
 
     def add_regions(self, regions: dict[str, Correction], reviewer: Reviewer) -> None:
         """As one step to undo. A known id replaces its region."""
-        now = datetime.now().astimezone()
+        now, stamp = datetime.now().astimezone(), self.journal.next_stamp()
         self.journal.change(
             {
-                key: Region(
-                    finding=finding, outline=self._wkt(outline), reviewer=reviewer.name, drawn=now + step * MOMENT
-                )
-                for step, (key, (finding, outline)) in enumerate(regions.items())
+                key: Region(finding=finding, outline=self._wkt(outline), reviewer=reviewer.name, drawn=now, layer=layer)
+                for layer, (key, (finding, outline)) in enumerate(regions.items(), stamp)
             }
         )
 
@@ -205,9 +258,10 @@ class SlideReview:
     @property
     def verdicts(self) -> list[Verdict]:
         """Each reviewer's latest, the newest first. Earlier ones stay in the file."""
-        signed = sorted(self.journal.all(Verdict).values(), key=lambda verdict: verdict.time)
-        latest = {verdict.reviewer.casefold(): verdict for verdict in signed}
-        return sorted(latest.values(), key=lambda verdict: verdict.time, reverse=True)
+        latest: dict[str, Verdict] = {}
+        for verdict in reversed(self.journal.all(Verdict).values()):
+            latest.setdefault(verdict.reviewer.casefold(), verdict)
+        return list(latest.values())
 
     def verdict_of(self, reviewer: Reviewer) -> Verdict | None:
         return next((v for v in self.verdicts if v.reviewer.casefold() == reviewer.name.casefold()), None)
@@ -224,24 +278,58 @@ class SlideReview:
         self.journal.change({_draft_key(reviewer): Draft(comment=comment)}, undoable=False)
 
     def sign(self, finding: str, reviewer: Reviewer, comment: str = "") -> None:
-        blind = self.hidden_from(reviewer) and not reviewer.has_seen(self.slide.fingerprint)
-        time = max([datetime.now().astimezone(), *(verdict.time + MOMENT for verdict in self.verdicts)])
-        verdict = Verdict(finding=finding, comment=comment, reviewer=reviewer.name, time=time, blind=blind)
+        """`finding` is a Gleason score such as "3+4", "0+0" for benign, or one of UNGRADED_VERDICTS."""
+        hidden = self.hidden_from(reviewer)
+        shown = None if hidden else self.results.current(self.slide.mpp)
+        try:
+            verdict = Verdict(
+                finding=finding,
+                comment=comment,
+                reviewer=reviewer.name,
+                time=datetime.now().astimezone(),
+                blind=hidden and not reviewer.has_seen(self.slide.fingerprint),
+                signed_on=self._signed_on(shown),
+            )
+        except ValidationError as error:
+            raise ReviewError(f"This cannot be signed: {describe(error)}.") from error
         self.journal.change({new_key(): verdict, _draft_key(reviewer): None}, undoable=False)
+        if shown and self.store:  # it may have come from `napari-panda grade`, and colleagues need it too
+            self.store.share_outcome(shown)
+
+    def changed_since(self, verdict: Verdict) -> bool:
+        """Whether the result or the drawings differ from those that it was signed on."""
+        then = verdict.signed_on
+        return bool(then and then != self._signed_on(self.results.usual(self.slide.mpp) if then.result else None))
+
+    def as_signed(self, verdict: Verdict) -> "SlideReview | None":
+        """The result and the drawings that a verdict was signed on. None for a verdict of release 0.1.0."""
+        if not (signed_on := verdict.signed_on):
+            return None
+        values: dict[str, Value] = {**signed_on.drawings, "verdict": verdict}
+        entries = {key: Entry(written_ns=0, value=value) for key, value in values.items()}
+        slide = self._opened.with_spacing(None if signed_on.mpp == self._opened.stated_mpp else signed_on.mpp)
+        return SlideReview.of_outcome(slide, self.results.by_id(signed_on.result), entries)
+
+    def _signed_on(self, outcome: Outcome | None) -> SignedOn:
+        drawings: dict[str, Any] = {key: entry.value for key, entry in self.journal.entries(Drawing).items()}
+        return SignedOn(result=outcome.id if outcome else None, mpp=self.slide.mpp, drawings=drawings)
 
     def _wkt(self, outline: shapely.Geometry) -> str:
-        return shapely.to_wkt(shapely.transform(outline, lambda points: points / (self.slide.mpp or 1)), 2)
+        return pixel_wkt(outline, self.slide.mpp)
 
     def _shape(self, wkt: str) -> shapely.Geometry:
-        return shapely.transform(shapely.from_wkt(wkt), lambda points: points * (self.slide.mpp or 1))
-
-    def _area_key(self, outline: shapely.Geometry) -> str:
-        return "grade-" + hashlib.sha256(self._wkt(outline).encode()).hexdigest()[:16]
+        return _shape(wkt, self.slide.mpp or 1)
 
 
-def open_review(path: str | os.PathLike[str]) -> SlideReview:
-    """A slide with whatever is stored for it."""
-    return SlideReview(open_slide(path))
+def open_review(path: str | os.PathLike[str], model: ModelSource = None) -> SlideReview:
+    """A slide with whatever is stored for it. Of several models' results, those of `model` or the default one show."""
+    return SlideReview.stored(open_slide(path), cache(partial(version_of, model)))
+
+
+@lru_cache(maxsize=1024)
+def _shape(wkt: str, mpp: float) -> shapely.Geometry:
+    shape = shapely.from_wkt(wkt) if wkt.startswith("LINESTRING") else stored_area(wkt)
+    return shapely.transform(shape, lambda points: points * mpp)
 
 
 def new_key() -> str:

@@ -1,21 +1,21 @@
 """A folder's slides in summary, grouped into cases."""
 
-import csv
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_panda.errors import PandaError
 from napari_panda.grading.result import GradePrediction
+from napari_panda.results.outcome import Outcome
 from napari_panda.review.entries import Verdict
 from napari_panda.review.reviewer import Reviewer
-from napari_panda.review.slide_review import SlideReview, open_review
-from napari_panda.review.store import link_result
+from napari_panda.review.slide_review import SlideReview
+from napari_panda.slides.slide import open_slide
 from napari_panda.tables.cells import without_slide_suffix
 from napari_panda.tables.headers import CASE, PATIENT
 from napari_panda.tables.table import read_table
+from napari_panda.text import printable_line
 
 
 @dataclass(frozen=True)
@@ -24,25 +24,30 @@ class Summary:
 
     path: Path
     fingerprint: str = ""
-    graded: bool = False
-    answer: GradePrediction | None = None
-    model: str = ""
+    outcome: Outcome | None = None  # without its maps
     disagrees: bool = False
     map_score: str | None = None  # with the corrections
     cores: tuple[int, int] | None = None  # with cancer, and all
     cores_confirmed: bool = False
     verdicts: tuple[Verdict, ...] = ()  # the newest first
     annotated: bool = False
-    hidden: bool = False
-    problem: str = ""
-    warning: str = ""  # that tissue which was left out could change the grade
-    notes: tuple[str, ...] = ()  # all of the result's, that one included
+    hidden: bool = False  # from a blind reviewer
+    graded: bool = False  # whether there is an outcome with a map, hidden or not
+    graded_by_another: bool = False  # only a model other than the chosen one has graded it
+
+    @property
+    def answer(self) -> GradePrediction | None:
+        return self.outcome.answer if self.outcome else None
+
+    @property
+    def warning(self) -> str:
+        return self.outcome.warning if self.outcome else ""
 
     def seen_by(self, reviewer: Reviewer) -> "Summary":
         """Their own verdict comes first. While they are blind, predictions and colleagues' verdicts are left out."""
         own = [verdict for verdict in self.verdicts if verdict.reviewer.casefold() == reviewer.name.casefold()]
-        if reviewer.blind and not own:
-            return Summary(self.path, self.fingerprint, self.graded, annotated=self.annotated, hidden=True)
+        if reviewer.blind and not own and self.fingerprint:
+            return Summary(self.path, self.fingerprint, annotated=self.annotated, hidden=True, graded=self.graded)
         return replace(self, verdicts=(*own, *(verdict for verdict in self.verdicts if verdict not in own)))
 
     @property
@@ -65,31 +70,41 @@ class CaseSummary:
     incomplete: int  # slides with tissue that the model could not judge
 
 
-def summarise(review: SlideReview) -> Summary:
+def summarise(review: SlideReview, model_version: str | None = None) -> Summary:
+    """With a `model_version`, only that model's outcome counts, so that a list never mixes models."""
+    outcome, setback = review.outcome, review.results.setback
+    another = bool(outcome and model_version and outcome.key.model_version != model_version)
+    if outcome is None or another:
+        outcome = setback if setback and not setback.key.region else None
     measured = review.measurement if review.specimen == "biopsy" else None
     return Summary(
         path=review.slide.path,
         fingerprint=review.slide.fingerprint,
-        graded=review.result is not None,
-        answer=review.answer,
-        model=review.result.provenance.model if review.result else "",
-        disagrees=review.disagrees,
-        map_score=measured.score if measured else None,
-        cores=measured.positive_cores if measured else None,
+        outcome=outcome.without_maps() if outcome else None,
+        disagrees=review.disagrees and not another,
+        map_score=measured.score if measured and not another else None,
+        cores=measured.positive_cores if measured and (review.verdicts or not another) else None,
         cores_confirmed=review.cores_confirmed,
         verdicts=tuple(review.verdicts),
         annotated=bool(review.regions),
-        warning=review.result.warning if review.result else "",
-        notes=review.result.notes if review.result else (),
+        graded=review.result is not None and not another,
+        graded_by_another=review.result is not None and another,
     )
 
 
-def summary_of(path: Path) -> Summary:
+def review_or_summary(path: Path, model_version: str | None = None) -> SlideReview | Summary:
+    """The summary of a slide that cannot be opened says why."""
     try:
-        with open_review(path) as review:
-            return summarise(review)
+        return SlideReview.stored(open_slide(path), lambda: model_version)
     except PandaError as error:
-        return Summary(path, problem=str(error))
+        return Summary(path, outcome=Outcome.because(error))
+
+
+def summary_of(path: Path, model_version: str | None = None) -> Summary:
+    if isinstance(review := review_or_summary(path, model_version), Summary):
+        return review
+    with review:
+        return summarise(review, model_version)
 
 
 def summarise_case(slides: Sequence[Summary]) -> CaseSummary:
@@ -112,7 +127,9 @@ def cases_by_folder(paths: Iterable[Path]) -> dict[Path, str]:
     paths = list(paths)
     names = [folder.name for folder in {path.parent for path in paths}]
     repeated = {name for name, count in Counter(names).items() if count > 1}
-    return {path: str(path.parent) if path.parent.name in repeated else path.parent.name for path in paths}
+    return {
+        path: printable_line(str(path.parent) if path.parent.name in repeated else path.parent.name) for path in paths
+    }
 
 
 def cases_by_table(paths: Sequence[Path], table_path: Path) -> tuple[dict[Path, str], list[str]]:
@@ -132,14 +149,3 @@ def cases_by_table(paths: Sequence[Path], table_path: Path) -> tuple[dict[Path, 
             problems.append(f"{path.name} has no case in the table, or shares its name with another slide.")
         cases[path] = case or f"({path.parent.name}/{path.name})"
     return cases, problems
-
-
-def link_tables_in(folder: Path) -> None:
-    """Find results that `napari-panda grade` wrote below this folder, perhaps on another computer."""
-    for table in folder.rglob("grades.csv"):
-        with suppress(OSError, ValueError, KeyError, csv.Error), table.open(encoding="utf-8-sig", newline="") as file:
-            for row in csv.DictReader(file):
-                names = (row["image_id"], row["image_id"].removeprefix("'"))
-                found = [path for name in names if (path := table.parent / f"{name}.json").is_file()]
-                if found and (row["fingerprint"] or "").isalnum():
-                    link_result(row["fingerprint"], found[0])

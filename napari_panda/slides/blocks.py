@@ -88,6 +88,12 @@ class BlockReader:
         list(decoded)
         return pixels
 
+    def read_stored(self, number: int, x: int, y: int, width: int, height: int) -> Rgb:
+        """A box of one of the source's own levels exactly as stored: not checked, rebuilt or converted to sRGB."""
+        if self.source.profile:
+            return self.source.read(number, x, y, width, height)
+        return self.read(replace(self.source.levels[number], stored=number), x, y, width, height)
+
     def read_scaled(self, x: float, y: float, width: int, height: int, step: float) -> Rgb:
         """`width` × `height` pixels from (`x`, `y`). That corner and `step` are in the finest level's pixels."""
         usable = [level for level in self.levels if level.downsample <= step * LEVEL_TOLERANCE]

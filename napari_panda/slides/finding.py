@@ -10,8 +10,15 @@ from pathlib import Path
 from napari_panda.slides.readers import dicom, pictures
 from napari_panda.slides.readers.formats import SUFFIXES, main_file
 from napari_panda.slides.readers.ome_zarr import is_ome_zarr
+from napari_panda.text import printable_line
 
-SYSTEM_FOLDERS = ("System Volume Information", "lost+found", "__MACOSX")
+SKIPPED_FOLDERS = (
+    "System Volume Information",
+    "lost+found",
+    "__MACOSX",
+    "napari-panda-reviews",
+    "napari-panda-results",
+)
 
 
 def find_slides(paths: Iterable[Path], with_pictures: bool = False) -> list[Path]:
@@ -35,7 +42,7 @@ def find_slides(paths: Iterable[Path], with_pictures: bool = False) -> list[Path
 
 def slide_name(path: Path) -> str:
     """A file's stem. A DICOM folder has no suffix, though its name may hold dots."""
-    return path.stem if path.suffix.lower() in (*SUFFIXES, *pictures.SUFFIXES, ".zarr") else path.name
+    return printable_line(path.stem if path.suffix.lower() in (*SUFFIXES, *pictures.SUFFIXES, ".zarr") else path.name)
 
 
 def tidy_path(path: Path) -> Path:
@@ -58,7 +65,7 @@ def image_ids(paths: list[Path], taken: Mapping[Path, str] | None = None) -> lis
         group = namesakes[slide_name(path).casefold()]
         depths = zip(*(other.parent.parts for other in group), strict=False)
         shared = len(list(takewhile(lambda names: len(set(names)) == 1, depths))) or 1  # at least the drive
-        name = slide_name(path) if len(group) == 1 else "/".join(path.parts[shared:])
+        name = slide_name(path) if len(group) == 1 else printable_line("/".join(path.parts[shared:]))
         while name.casefold() in used:
             name += "_"
         used.add(name.casefold())
@@ -76,7 +83,7 @@ def _walk(top: Path) -> Iterator[Path]:
             folders.clear()
             continue
         entered.add(real)
-        shown = (name for name in folders if not name.startswith((".", "$")) and name not in SYSTEM_FOLDERS)
+        shown = (name for name in folders if not name.startswith((".", "$")) and name not in SKIPPED_FOLDERS)
         folders[:] = sorted(shown, key=lambda name: ((folder / name).is_symlink(), name))
         if is_ome_zarr(folder) or folder.suffix.lower() == ".zarr":
             folders.clear()

@@ -10,7 +10,7 @@ from PIL import Image
 
 from napari_panda.errors import RefusedError, UnknownSpacingError
 from napari_panda.slides.blocks import BlockReader
-from napari_panda.slides.fingerprint import fingerprint
+from napari_panda.slides.identity import Identity, identify
 from napari_panda.slides.readers.formats import open_source
 from napari_panda.slides.source import MPP_RANGE, Level, Rgb
 
@@ -28,6 +28,7 @@ class Slide:
         source = open_source(self.path)
         self.reader = BlockReader(source)
         self.width, self.height = source.levels[0].width, source.levels[0].height  # at full resolution, in pixels
+        self._identity: list[Identity] = []  # found when first wanted, and shared by its copies at other spacings
         self.mpp_override = mpp
         self.stated_mpp = source.mpp if _plausible(source.mpp) else None
         self.mpp = mpp or self.stated_mpp
@@ -57,10 +58,21 @@ class Slide:
         """Width and height."""
         return self.width * self.known_mpp, self.height * self.known_mpp
 
-    @cached_property
+    @property
+    def identity(self) -> Identity:
+        if not self._identity:
+            self._identity.append(identify(self.path, self.reader))
+        return self._identity[0]
+
+    @property
     def fingerprint(self) -> str:
-        """Identifies the slide by sampled content, whatever its name."""
-        return fingerprint(self.path, self.width, self.height)
+        """Identifies the slide by its pixels."""
+        return self.identity.fingerprint
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        """That, and those by which the files of release 0.1.0 know it."""
+        return self.fingerprint, *self.identity.former
 
     def read(self, x: float, y: float, width: int, height: int, mpp: float) -> Rgb:
         """`width` × `height` pixels of `mpp` µm, from the corner (`x`, `y`) in µm. Beyond the slide all is white."""

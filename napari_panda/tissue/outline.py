@@ -66,6 +66,19 @@ def drawn_area(shape: shapely.Geometry) -> shapely.Geometry:
     return shapely.union_all(parts[shapely.area(parts) > 0])
 
 
+def stored_area(wkt: str) -> shapely.Geometry:
+    """Raises ValueError unless it encloses an area. Rounding may have made its edges touch, but they may not cross."""
+    shape = shapely.from_wkt(wkt, on_invalid="ignore")
+    if shape is None or not 0 < shape.area < np.inf or shape.geom_type not in ("Polygon", "MultiPolygon"):
+        raise ValueError("it is not an area")
+    if shape.is_valid:
+        return shape
+    parts = shapely.get_parts(shape)
+    if not np.isclose(sum(drawn_area(part).area for part in parts), shape.area, rtol=0.01):
+        raise ValueError("its outline crosses itself")
+    return shape if shapely.is_valid(parts).all() else drawn_area(shape)
+
+
 def restricted(mask: TissueMask, outline: shapely.Geometry) -> TissueMask:
     """Everything outside the outline becomes glass."""
     areas = np.where(covered_cells(outline, mask.grid), mask.areas, np.uint8(Area.GLASS))

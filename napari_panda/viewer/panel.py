@@ -6,20 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import napari
-import shapely
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QOpenGLWidget, QScrollArea, QShortcut, QTabWidget, QWidget
 
 from napari_panda.export.wording import RESEARCH_USE
-from napari_panda.review.worklist import link_tables_in
 from napari_panda.slides.finding import find_slides
-from napari_panda.slides.slide import Slide
 from napari_panda.viewer.canvas.annotation_overlay import AnnotationOverlay
 from napari_panda.viewer.canvas.camera import MAGNIFICATIONS
 from napari_panda.viewer.canvas.drops import Drops
 from napari_panda.viewer.canvas.overview import OverviewMap
-from napari_panda.viewer.state.background import CoreGrader, Previewer, WorklistGrader
-from napari_panda.viewer.state.jobs import Replies
+from napari_panda.viewer.napari_private import main_window
+from napari_panda.viewer.state.background import CoreGrader, Previewer
+from napari_panda.viewer.state.saving import Saver
 from napari_panda.viewer.state.session import Session
 from napari_panda.viewer.style import Palette, label, stack
 from napari_panda.viewer.widgets.cores_view import CoresView
@@ -34,9 +32,11 @@ from napari_panda.viewer.widgets.reviewer_settings import ReviewerSettings
 from napari_panda.viewer.widgets.slide_bar import SlideBar
 from napari_panda.viewer.widgets.spots_view import SpotsView
 from napari_panda.viewer.widgets.verdict_bar import VerdictBar
+from napari_panda.viewer.widgets.version_chooser import VersionChooser
+from napari_panda.viewer.worklist.grader import WorklistGrader
 from napari_panda.viewer.worklist.model import WorklistModel
 from napari_panda.viewer.worklist.view import WorklistView
-from napari_panda.workers.process import Devices, Reply
+from napari_panda.workers.messages import ListDevices, Reply, Returned
 
 WIDTH = 350
 CASE_TABLES = ("cases.csv", "cases.xlsx")
@@ -46,30 +46,27 @@ class GradingPanel(QWidget):
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
         self._viewer = viewer = getattr(viewer, "__wrapped__", viewer)  # napari's proxy would hide layers' identity
-        self._window = viewer.window._qt_window  # napari has no public way to its canvas
+        self._window = main_window(viewer)
         self._canvas = self._window.findChild(QOpenGLWidget)
         self.session = Session(viewer, self)
-        self._replies = Replies(self)
+        self.saver = Saver(self.session)
         self.worklist = WorklistModel(self.session, self)
-        self._graders = (
-            WorklistGrader(self.session, self.worklist, self._submit, self._replies.process),
-            CoreGrader(self.session, self._submit, self._replies.process),
-        )
+        CoreGrader(self.session)
         self._dock: Any = None
         self._build(Palette.of(viewer.theme))
         self._lay_out()
         self._connect()
         self._bind_keys()
         self._apply_theme()
-        self.session.changed.emit()
+        self.session.announce()
+        self.session.jobs.start(ListDevices(), self._offer_devices)
         self._load_model()
-        Previewer(self.session, self._replies.process).look()
+        Previewer(self.session).look()
 
     def open_paths(self, paths: list[Path]) -> None:
         """Slides and folders join the worklist, and the first one that opens is shown."""
         folders, slides = list(filter(Path.is_dir, paths)), find_slides(paths)
-        for folder in folders:
-            link_tables_in(folder)
+        self.worklist.gather_results(folders)
         self.worklist.add(slides)
         self.slide_bar.open_first(sorted(slides, key=lambda path: self.worklist.index_of(path).row()))
         for folder in folders:
@@ -81,8 +78,9 @@ class GradingPanel(QWidget):
         self.slide_bar = SlideBar(session)
         self.settings = ModelSettings()
         self.reviewer_settings = ReviewerSettings(session)
-        self.grade_control = GradeControl(session, self._submit, self._replies.process)
-        self.messages = Messages(session)
+        self.grade_control = GradeControl(session)
+        self.messages = Messages(session, self.saver)
+        self.version_chooser = VersionChooser(session)
         self.result_view = ResultView(session, colours)
         self.heatmap_controls = HeatmapControls(session, self._viewer, colours)
         self.cores_view = CoresView(session, colours)
@@ -90,7 +88,7 @@ class GradingPanel(QWidget):
         self.marks_view = MarksView(session)
         self.export_button = ExportButton(session, self.worklist)
         self.verdict_bar = VerdictBar(session, self.export_button)
-        self.worklist_view = WorklistView(session, self.worklist, self._graders[0])
+        self.worklist_view = WorklistView(session, self.worklist, WorklistGrader(session, self.worklist))
         self.worklist_view.setParent(self)
         self.worklist_view.hide()
         self.annotations, self.overview = AnnotationOverlay(session, self._canvas), OverviewMap(session, self._canvas)
@@ -117,20 +115,19 @@ class GradingPanel(QWidget):
             self.tabs.addTab(scroller, title)
         footer = label("muted", RESEARCH_USE)
         footer.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        layout = stack(self, self.slide_bar, self.grade_control, self.messages, self.tabs, self.verdict_bar, footer)
+        top = self.slide_bar, self.grade_control, self.version_chooser, self.messages
+        layout = stack(self, *top, self.tabs, self.verdict_bar, footer)
         layout.setContentsMargins(10, 4, 10, 2)
         self.setMinimumWidth(WIDTH)
 
     def _connect(self) -> None:
         self.slide_bar.chosen.connect(self.open_paths)
         self.grade_control.about_to_grade = self.slide_bar.apply_spacing
-        self.grade_control.tiles_finished.connect(self.heatmap_controls.draw_soon)
         self.settings.complained.connect(self.session.complained)
         self.settings.changed.connect(self._load_model)
         self.session.roi_drawn.connect(lambda: self.tabs.setCurrentIndex(0))
         self.tabs.currentChanged.connect(self._on_tab)
         self.worklist.modelReset.connect(self._offer_worklist)
-        self._replies.arrived.connect(self._on_reply)
         self._window.installEventFilter(self)
         Drops(self._window, self).dropped.connect(self.open_paths)
         camera = self._viewer.scene.camera.events
@@ -143,8 +140,9 @@ class GradingPanel(QWidget):
         events += [(self._viewer.layers.events.removing, self._before_removal), (self._viewer.events.help, self._hush)]
         for event, slot in events:
             event.connect(slot)
-        endings = [self._replies.process.close, self.settings.adder.process.close, self.session.slides.detach]
-        endings += [partial(reader.shutdown, cancel_futures=True) for reader in self.worklist.readers]
+        endings = [self.session.jobs.process.close, self.settings.adder.jobs.process.close, self.session.slides.detach]
+        pools = *self.worklist.readers, self.saver.thread_pool
+        endings += [partial(pool.shutdown, cancel_futures=True) for pool in pools]
         endings += [partial(event.disconnect, slot) for event, slot in events]
         # These may run after the panel's deletion, so they use no Qt object of the panel's.
         self._release = partial(_call_all, endings)
@@ -200,22 +198,16 @@ class GradingPanel(QWidget):
             self.deleteLater()
         super().changeEvent(event)
 
-    def _submit(self, slide: Slide | None, region: shapely.Geometry | None = None) -> int:
-        return self._replies.process.submit(slide, self.settings.model.value, self.settings.device.value, region)
-
     def _load_model(self) -> None:
-        """While the user looks at the slide."""
-        self._submit(None)
+        self.session.set_model(self.settings.model.value, self.settings.device.value)
 
-    def _on_reply(self, number: int, reply: Reply) -> None:
-        if isinstance(reply, Devices):
-            self.settings.offer_devices(reply.names)
-        else:
-            for receiver in (self.grade_control, *self._graders):
-                receiver.receive(number, reply)
+    def _offer_devices(self, reply: Reply) -> None:
+        if isinstance(reply, Returned):
+            self.settings.offer_devices(reply.value)
 
     def _on_tab(self) -> None:
         self.annotations.outline_cores = self.tabs.tabText(self.tabs.currentIndex()) == "Cores"
+        self.annotations.refresh()
         self.session.set_tool(None)
 
     def _on_move(self) -> None:
@@ -226,6 +218,7 @@ class GradingPanel(QWidget):
         if len(self.worklist.paths) > 1 and self._dock is None:
             self._dock = self._viewer.window.add_dock_widget(self.worklist_view, name="Worklist", area="left")
             self.worklist_view.show()
+            QTimer.singleShot(0, self.session.slides.fit)  # once the canvas has made room
             self.destroyed.connect(self.worklist_view.deleteLater)
             self.destroyed.connect(self._dock.hide)
 

@@ -31,6 +31,7 @@ def read_sample() -> list[LayerData]:
 
 
 def slide_layer(slide: Slide) -> LayerData:
+    assert slide.fingerprint  # found now, so that a slide which cannot be read never becomes a layer
     multiscale = len(slide.pyramid) > 1
     settings = {
         "name": slide_title(slide.path),

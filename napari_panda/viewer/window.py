@@ -5,17 +5,15 @@ import warnings
 from pathlib import Path
 
 import napari
-from napari._qt import qt_main_window
 from qtpy.QtWidgets import QApplication, QDockWidget
 
+from napari_panda.viewer.napari_private import silence_pyqt5_notice
 from napari_panda.viewer.panel import GradingPanel
 
 NAPARI_DOCKS = ("layer controls", "layer list")  # the Window menu brings them back
 
 
 def open_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
-    qt_main_window.SHOW_QT_WARNING = False  # that PyQt5 is deprecated is nothing a pathologist can act on
-    warnings.filterwarnings("ignore", "System theme detection requires a Qt6 backend")
     viewer = napari.Viewer(title="napari-panda")
     _, panel = viewer.window.add_plugin_dock_widget("napari-panda", "Prostate grading")
     window = panel.window()
@@ -25,13 +23,16 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
     window.setGeometry(window.screen().availableGeometry())  # at once, unlike maximising, so the first view fits
     window.showMaximized()
     QApplication.processEvents()
-    gc.freeze()  # or each full collection would walk all of napari, and stall the window for 0.2 s
-    gc.enable()
     if paths:
         panel.open_paths(paths)
     return viewer, panel
 
 
 def run_viewer(paths: list[Path]) -> None:
+    """As the process's one task, so it may tune the whole process."""
+    silence_pyqt5_notice()
+    warnings.filterwarnings("ignore", "System theme detection requires a Qt6 backend")
     open_window(paths)
+    gc.freeze()  # or each full collection would walk all of napari, and stall the window for 0.2 s
+    gc.enable()
     napari.run()

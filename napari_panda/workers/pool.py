@@ -11,22 +11,22 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
 
-from napari_panda.batch.outcome import NoGrade
 from napari_panda.errors import PandaError
-from napari_panda.workers.process import GradingProcess, Reply, Returned
+from napari_panda.results.outcome import Outcome
+from napari_panda.workers.messages import Call, Ended, Reply, Returned
+from napari_panda.workers.process import ChildProcess
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-Pool = tuple[
-    Executor, Callable[..., Any], Callable[[], int]
-]  # with its way to run a job, and how many may be in flight
+# An executor, with its way to run a job and how many may be in flight.
+Pool = tuple[Executor, Callable[..., Any], Callable[[], int]]
 CONNECTING_S = 10
 
 
 def spread(
     function: Callable[[Job], Result], jobs: Sequence[Job], processes: int = 1, scheduler: str | None = None
-) -> Generator[tuple[Job, Result | NoGrade], None, None]:
-    """Yields each job with its result, as it finishes. Closing the generator stops the rest."""
+) -> Generator[tuple[Job, Result | Outcome], None, None]:
+    """Yields each job with its result, or the outcome of its failure, as it finishes. Closing it stops the rest."""
     if not jobs:
         return
     waiting = iter(jobs)
@@ -41,8 +41,12 @@ def spread(
                 error = future.exception()
                 yield (
                     running.pop(future),
-                    NoGrade("failed", f"Its worker was lost: {error}") if error else future.result(),
+                    _crashed(f"Its worker was lost: {error}") if error else future.result(),
                 )
+
+
+def _crashed(message: str) -> Outcome:
+    return Outcome.because(PandaError(message, "crashed"))
 
 
 class _Child:
@@ -50,18 +54,19 @@ class _Child:
 
     def __init__(self, threads: int | None = None) -> None:
         self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
-        self._process = GradingProcess(lambda _, reply: self._replies.put(reply), threads)
+        self._process = ChildProcess(lambda _, reply: self._replies.put(reply), threads)
         self._turn = threading.Lock()
 
     def run(self, function: Callable[[Any], Any], job: object) -> Any:
         with self._turn:
-            self._process.call(function, job)
+            self._process.send(Call(function, job))
             reply = self._replies.get()
-        return reply.value if isinstance(reply, Returned) else reply
+        assert isinstance(reply, Returned | Ended)
+        return reply.value if isinstance(reply, Returned) else reply.outcome
 
     def close(self) -> None:
         self._process.close()
-        self._replies.put(NoGrade("failed", "It was stopped."))
+        self._replies.put(Ended(_crashed("It was stopped.")))
 
 
 @contextmanager

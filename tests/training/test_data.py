@@ -34,7 +34,7 @@ RECIPE = load_recipe("default", ["tiling.mpp=2", "tiling.tile_px=32"])
 
 
 def slide_of(label):
-    return LabelledSlide(label, Path(), None, None, label.image_id, "")
+    return LabelledSlide(label, Path(), None, None, (label.image_id,), "")
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_the_cache_holds_the_tiles_that_grading_cuts(entries):
 def test_the_cache_is_kept_until_an_input_changes(entries, tmp_path, slide_file):
     source = entries[1].source
     source = replace(source, mask=Path(shutil.copy(source.mask, tmp_path)))
-    blank = replace(source, label=Label("blank", 0), path=slide_file(glass()), mask=None, fingerprint="blank")
+    blank = replace(source, label=Label("blank", 0), path=slide_file(glass()), mask=None, fingerprints=("blank",))
 
     def fill(recipe=RECIPE):
         (entry,), problems = fill_cache(tmp_path / "cache", [source, blank], recipe, Cluster())

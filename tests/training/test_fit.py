@@ -10,9 +10,9 @@ from safetensors.numpy import load_file
 
 import napari_panda as panda
 from napari_panda.synthetic import write_cohort
-from tests.helpers import TINY, TINY_BAGS
+from tests.helpers import TINY, TINY_BAGS, outcome_with
 from training.held_out.calibration import fit_calibration, operating_point
-from training.held_out.predictions import Graded, to_predictions
+from training.held_out.predictions import read_record, to_predictions, with_calibration
 from training.tables import Label
 
 MOSAICS = [*TINY, "tiling.sheet_side=4"]
@@ -76,9 +76,9 @@ def test_a_slide_is_predicted_by_the_member_that_never_saw_it(bag_run, cohort):
     folds = pd.read_csv(bag_run / "folds.csv")
     slide = panda.open_slide(cohort / "train_images" / f"{folds[folds.fold == 2].image_id.iloc[0]}.tiff")
     result = panda.grade(slide, member)
-    stored = {item["image_id"]: item for item in json.loads((bag_run / "held_out.json").read_bytes())["graded"]}
+    stored = read_record(bag_run / "held_out.json")[1]
     assert not result.provenance.trained_on_slide
-    assert stored[slide.path.stem]["uncalibrated"] == pytest.approx(result.answer.uncalibrated, abs=0.02)
+    assert stored[slide.path.stem].answer.uncalibrated == pytest.approx(result.answer.uncalibrated, abs=1e-4)
 
 
 def test_a_finished_run_is_not_repeated_nor_replaced_by_another(bag_run, command, arguments, capsys):
@@ -153,9 +153,10 @@ def test_calibration_undoes_overconfidence_and_a_labs_lean():
     honest = rng.dirichlet([1.0] * 6, 1500)
     labels = [Label(str(number), rng.choice(6, p=row)) for number, row in enumerate(honest)]
     skewed = honest**1.5 * np.exp(0.3 * np.arange(6))
-    graded = [Graded(str(number), tuple(row / row.sum()), None) for number, row in enumerate(skewed)]
-    mended = [item.distribution for item in to_predictions(graded, fit_calibration(graded, labels, "", with_bias=True))]
-    assert np.abs(mended - honest).mean() < 0.02 < np.abs([item.uncalibrated for item in graded] - honest).mean()
+    skewed /= skewed.sum(axis=1, keepdims=True)
+    graded = {str(number): outcome_with(row) for number, row in enumerate(skewed)}
+    mended = to_predictions(with_calibration(graded, fit_calibration(graded, labels, "", with_bias=True)))
+    assert np.abs([item.distribution for item in mended] - honest).mean() < 0.02 < np.abs(skewed - honest).mean()
 
 
 @pytest.mark.parametrize("sensitivity", [0.5, 0.9, 0.95, 1.0])

@@ -5,6 +5,7 @@ import openpyxl
 import pytest
 
 from napari_panda.files import write_csv
+from napari_panda.tables import raw_tables
 from training.tables import (
     Label,
     Prediction,

@@ -7,7 +7,10 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_panda import Reviewer
+from napari_panda.models.zoo.catalogue import remove_model
+from napari_panda.settings import user_folder
 from napari_panda.viewer.window import open_window
+from tests.helpers import BAG, always, write_model
 
 PATIENCE_MS = 60_000
 LEFT, NO_KEY = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
@@ -25,10 +28,8 @@ def window(qapp):
 @pytest.fixture(autouse=True)
 def home(monkeypatch):
     """The grading process outlives a test, so it and the tests share one data folder, which is emptied."""
-    from napari_panda.models.zoo.catalogue import user_folder
-
     yield
-    for name in ("reviews", "reviews-spare", "graded", "seen"):
+    for name in ("reviews", "reviews-spare", "outbox", "seen"):
         shutil.rmtree(user_folder() / name, ignore_errors=True)
 
 
@@ -130,3 +131,9 @@ def grade(panel, click, wait):
         return panel.session.review.result
 
     return run
+
+
+@pytest.fixture(scope="module")
+def always_five():
+    yield write_model(user_folder() / "models" / "five", BAG, change=always(5)).name
+    remove_model("five")

@@ -13,16 +13,10 @@ from qtpy.QtWidgets import QLabel, QMessageBox, QOpenGLWidget
 import napari_panda as panda
 from napari_panda.export import wording
 from napari_panda.export.heatmaps import HEATMAPS
-from napari_panda.models.zoo.catalogue import default_model, remove_model, user_folder
+from napari_panda.models.zoo.catalogue import default_model, remove_model
 from napari_panda.slides.readers.chunks import ChunkedSource
 from napari_panda.viewer.reader import get_reader
 from tests.helpers import BAG, PINK, always, glass, strips, write_model
-
-
-@pytest.fixture(scope="module")
-def always_five():
-    yield write_model(user_folder() / "models" / "five", BAG, change=always(5)).name
-    remove_model("five")
 
 
 def test_a_real_slide_from_file_to_heatmap_and_distribution(viewer, panel, drop, grade, real_slide, bundled, copied):
@@ -31,7 +25,7 @@ def test_a_real_slide_from_file_to_heatmap_and_distribution(viewer, panel, drop,
     assert {str(unit) for unit in layer.units} == {"micrometer"}
     result = grade()
     assert result.distribution == pytest.approx(
-        panda.grade(panda.open_slide(real_slide), bundled).distribution, abs=0.02
+        panda.grade(panda.open_slide(real_slide), bundled).distribution, abs=1e-4
     )
     assert panel.result_view.headline.text() == f"ISUP grade {result.isup} · Gleason {result.gleason}"
     assert panel.result_view.chart.accessibleDescription().count("\n") == 5
@@ -196,7 +190,7 @@ def test_an_added_model_is_chosen_remembered_and_shows_its_card(
 def test_the_winners_terms_come_before_any_download(panel, monkeypatch):
     shown = []
     monkeypatch.setattr(QMessageBox, "question", lambda *texts: shown.append(texts[2]))
-    monkeypatch.setattr(panel.settings.adder.process, "install", lambda _: pytest.fail("it was declined"))
+    monkeypatch.setattr(panel.settings.adder.jobs, "start", lambda *_: pytest.fail("it was declined"))
     panel.settings.adder.winner_button.click()
     assert "CC BY-NC 4.0" in shown[0]
 

@@ -4,6 +4,7 @@ from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_panda as panda
+from napari_panda.results.outcome import Outcome
 from napari_panda.viewer.canvas.annotation_overlay import AnnotationOverlay
 from tests.helpers import painted_result
 
@@ -19,7 +20,7 @@ def finish_deleting():
 
 def test_the_panel_joins_a_napari_that_started_first_and_leaves_nothing_behind(biopsy_path, qtbot):
     review = panda.open_review(biopsy_path)
-    review.set_result(painted_result(review.slide, lambda x, y: 3 + 0 * x))
+    review.add_outcome(Outcome.of(painted_result(review.slide, lambda x, y: 3 + 0 * x)))
     others, viewer = workers(), napari.Viewer()
     viewer.open(biopsy_path, plugin="napari-panda")
     dock, panel = viewer.window.add_plugin_dock_widget("napari-panda", "Prostate grading")

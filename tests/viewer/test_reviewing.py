@@ -1,14 +1,20 @@
 import json
+import os
+import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QLabel
 
 import napari_panda as panda
+from napari_panda.results.outcome import Outcome
 from napari_panda.review.entries import Ruler
+from napari_panda.review.review_store import BESIDE
 from napari_panda.synthetic import write_cohort
 from tests.helpers import PINK, painted_result, strips
 
@@ -22,7 +28,10 @@ def graded(slide_file, drop, panel):
     """Two cores, 7.7 mm long, with a stored result: pattern 3 on the right of the upper one."""
     path = slide_file(strips((64, 64, 3904, 384), (64, 640, 3904, 960)), mpp=2)
     review = panda.open_review(path)
-    review.set_result(painted_result(review.slide, lambda x, y: 3 * ((x > 5120) & (y < 1000))))
+    result = painted_result(
+        review.slide, lambda x, y: 3 * ((x > 5120) & (y < 1000)), version=panel.session.model_version
+    )
+    review.add_outcome(Outcome.of(result))
     drop(path)
     return panel.session.review
 
@@ -233,3 +242,96 @@ def test_a_dropped_folder_fills_the_worklist_and_brings_its_cases(panel, slide_f
         QApplication.sendEvent(target, event)
     assert [path.stem for path in panel.worklist.paths] == ["B1", "A2", "A10"]
     wait(lambda: panel.worklist_view.case.text().startswith("Case 2\n0 of 2 slides signed."))
+
+
+def test_the_worklist_shows_the_chosen_models_results_and_the_others_stay_available(
+    panel, slide_file, tmp_path, click, wait, always_five
+):
+    paths = [slide_file(strips((64, 64, 900 + 64 * n, 300), size=(384, 1280)), name=f"in/{n}.tiff") for n in range(2)]
+    panel.open_paths([tmp_path / "in"])
+    button, chooser = panel.worklist_view.grade_all_button, panel.version_chooser
+
+    def grade_all():
+        click(button)
+        wait(lambda: button.text() == "Grade all")
+        return [panel.worklist.summary(path).outcome.model for path in paths]
+
+    assert grade_all() == ["bundled"] * 2 and not chooser.isVisible()
+    first = panel.result_view.headline.text()
+    panel.settings.choose(always_five)
+    wait(lambda: all("another model" in panel.worklist.index(row).data() for row in range(2)))
+    assert "not from the model that is chosen" in panel.result_view.cautions.text()
+    assert grade_all() == ["five"] * 2 and "ISUP grade 5" in panel.result_view.headline.text()
+    chooser.activated.emit(1)
+    assert "“bundled”" in chooser.currentText() and panel.result_view.headline.text() == first
+    assert panel.worklist.summary(paths[0]).answer.isup == 5
+    panel.settings.choose("bundled")
+    wait(lambda: [getattr(panel.worklist.summary(path).outcome, "model", "") for path in paths] == ["bundled"] * 2)
+
+
+def test_a_refusal_is_remembered_and_exported_as_one(panel, drop, grade, slide_file, click, export):
+    path = slide_file(strips(size=(256, 256)))
+    drop(path)
+    assert grade() is None
+    click(panel.slide_bar.close_button)
+    drop(path)
+    assert "No H&E-stained tissue" in panel.messages.problem.text()
+    (row,) = pd.read_csv(export("table", "a.csv")).itertuples()
+    assert (row.status, row.reason) == ("refused", "no_tissue")
+    assert "No H&amp;E-stained tissue" in export("case", "case.html").read_text(encoding="utf-8")
+
+
+def test_the_slide_can_be_seen_as_it_was_signed(graded, panel, tab, click, drag, grade):
+    tab("Mark")
+    click(panel.marks_view.buttons["4"])
+    drag(*around(1000, 1200, 2000, 2000))
+    click(panel.verdict_bar.sign_button)
+    assert not panel.version_chooser.isVisible()
+    click(panel.marks_view.undo_button)
+    assert grade().provenance.model == "bundled"
+    panel.version_chooser.activated.emit(1)
+    assert "as signed by first" in panel.version_chooser.currentText() and "painted" in panel.result_view.notes.text()
+    assert "Map score: 3+4" in panel.marks_view.measured.text() and not panel.verdict_bar.sign_button.isEnabled()
+    drag(*around(3000, 1200, 4000, 2000))
+    assert "cannot be changed" in panel.messages.problem.text() and not graded.regions
+    panel.version_chooser.activated.emit(0)
+    assert "bundled" in panel.result_view.notes.text()
+
+
+def test_the_panel_says_that_colleagues_lack_a_verdict_and_keeps_trying(panel, drop, biopsy_path, click, wait):
+    (blocker := biopsy_path.parent / BESIDE).touch()  # a file in the folder's place stops even an administrator
+    drop(biopsy_path)
+    panel.verdict_bar.choice.setCurrentText("Benign")
+    click(panel.verdict_bar.sign_button)
+    assert "saved only on this computer" in panel.messages.saving.text()
+    click(panel.slide_bar.close_button)
+    panel.saver.retry()
+    wait(lambda: "synthetic-biopsy is saved only" in panel.messages.saving.text())
+    blocker.unlink()
+    wait(lambda: panel.saver.retry() or not panel.messages.saving.isVisible())
+    assert b'"0+0"' in next(blocker.glob("*.review.json")).read_bytes()
+
+
+def test_each_change_is_announced_by_its_own_signal(graded, panel):
+    session, heard = panel.session, []
+    names = ["slide_changed", "result_changed", "drawings_changed", "cores_changed", "verdicts_changed", "tool_changed"]
+    slots = {name: partial(heard.append, name) for name in names}
+    for name, slot in slots.items():
+        getattr(session, name).connect(slot)
+    session.edit(lambda review: review.add_region("4", shapely.box(200, 200, 400, 400), session.reviewer))
+    session.edit(lambda review: review.set_cores(review.cores, confirmed=True))
+    session.edit(lambda review: review.sign("3+4", session.reviewer))
+    session.set_tool("ruler")
+    session.set_tool(None)
+    for name, slot in slots.items():
+        getattr(session, name).disconnect(slot)
+    assert heard == [*names[2:], "tool_changed"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_slide_with_a_latin_1_name_is_graded_signed_and_reported(panel, biopsy_path, grade, click, export):
+    panel.open_paths([biopsy_path.rename(biopsy_path.with_name(os.fsdecode(b"M\xfcller.tiff")))])
+    assert grade()
+    click(panel.verdict_bar.sign_button)
+    assert panel.session.review.verdicts and "ller" in export("case", "case.html").read_text(encoding="utf-8")
+    assert pd.read_csv(export("table", "a.csv")).verdict.notna().all()

@@ -1,6 +1,5 @@
 """Adapting a model to a new lab: its weights stay, and its calibration and operating point are fitted anew."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from training.errors import TrainingError
 from training.evaluation import measure, summary_table, write_report
 from training.held_out.calibration import FEWEST_SLIDES, fit_calibration
 from training.held_out.new_slides import grade_held_out
-from training.held_out.predictions import Graded, to_predictions, ungraded
+from training.held_out.predictions import Outcomes, to_predictions, ungraded, with_calibration
 from training.model_folder import figures_of, new_model_folder, validation_line
 
 FEWEST_OF_A_KIND = 5
@@ -28,8 +27,7 @@ def adapt(model_name: str | None, data: DataOptions, sensitivity: float | None, 
     sources, problems = take_inventory(data)
     slides, graded = grade_held_out(model, [s for s in sources if isinstance(s, LabelledSlide)], problems)
     problems += ungraded(graded)
-    slides = [slide for slide, item in zip(slides, graded, strict=True) if item.uncalibrated]
-    graded = [item for item in graded if item.uncalibrated]
+    slides = [slide for slide in slides if graded[slide.name].answer]
     labels = [slide.label for slide in slides]
     cancers = sum(label.isup > 0 for label in labels)
     if len(slides) < FEWEST_SLIDES or min(cancers, len(slides) - cancers) < FEWEST_OF_A_KIND:
@@ -38,15 +36,16 @@ def adapt(model_name: str | None, data: DataOptions, sensitivity: float | None, 
             f"with cancer. There are {len(slides) - cancers} benign and {cancers} with cancer."
         )
 
-    def fitted(part: Sequence[Graded]) -> Calibration:
+    def fitted(part: Outcomes) -> Calibration:
         return fit_calibration(part, labels, "slides of the lab", with_bias=True, sensitivity=sensitivity)
 
     folds = assign_folds(slides, FOLDS, seed=0)
     held_out = []
     for fold in range(FOLDS):
-        calibration = fitted([item for item in graded if folds[item.image_id] != fold])
-        held_out += to_predictions([item for item in graded if folds[item.image_id] == fold], calibration)
-    before, after = measure(labels, to_predictions(graded, model.spec.calibration)), measure(labels, held_out)
+        inside = {slide.name: graded[slide.name] for slide in slides if folds[slide.name] == fold}
+        calibration = fitted({name: outcome for name, outcome in graded.items() if name not in inside})
+        held_out += to_predictions(with_calibration(inside, calibration))
+    before, after = measure(labels, to_predictions(graded)), measure(labels, held_out)
     figures = figures_of(after, "slides of the lab it is adapted to, cross-validated")
     changes = {
         "name": out.resolve().name,

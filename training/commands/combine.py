@@ -1,6 +1,7 @@
 """Joining models of any recipes into one ensemble."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,14 @@ from napari_panda.terminal import console
 from training.errors import TrainingError
 from training.evaluation import measure, summary_table, write_report
 from training.held_out.calibration import out_of_fold_calibration
-from training.held_out.predictions import HELD_OUT_RECORD, Graded, read_record, to_predictions
+from training.held_out.predictions import (
+    HELD_OUT_RECORD,
+    Outcomes,
+    answers_of,
+    read_record,
+    to_predictions,
+    with_calibration,
+)
 from training.model_folder import figures_of, new_model_folder, validation_line
 from training.provenance import joint_licence
 from training.tables import Label
@@ -28,7 +36,7 @@ def combine_models(sources: Sequence[str], out: Path) -> None:
     calibration, figures = Calibration(), figures_of({}, "")
     if graded:
         calibration = out_of_fold_calibration(graded, labels)
-        metrics = measure(labels, to_predictions(graded, calibration))
+        metrics = measure(labels, to_predictions(with_calibration(graded, calibration)))
         figures = figures_of(metrics, "slides, cross-validated")
         write_report(out, metrics, title=f"{out.resolve().name}: out of fold")
         console.print(summary_table(metrics))
@@ -54,14 +62,18 @@ def combine_models(sources: Sequence[str], out: Path) -> None:
     console.print(f"The ensemble of {len(weights)} members is in {target}.")
 
 
-def _joint_held_out(folders: Sequence[Path], specs: Sequence[ModelSpec]) -> tuple[list[Label], list[Graded]]:
+def _joint_held_out(folders: Sequence[Path], specs: Sequence[ModelSpec]) -> tuple[list[Label], Outcomes]:
     """The mean out-of-fold output, weighted by members, on the slides that every run graded."""
     paths = [folder.parent / HELD_OUT_RECORD for folder in folders]
     if not all(path.exists() for path in paths):
-        return [], []
+        return [], {}
     records = [read_record(path) for path in paths]
-    outputs = [{item.image_id: item.uncalibrated for item in graded if item.uncalibrated} for _, graded in records]
-    labels = [label for label in records[0][0] if all(label.image_id in output for output in outputs)]
-    sizes = [len(spec.members) for spec in specs]
-    means = [np.average([output[label.image_id] for output in outputs], axis=0, weights=sizes) for label in labels]
-    return labels, [Graded(label.image_id, tuple(mean), None) for label, mean in zip(labels, means, strict=True)]
+    answers = [answers_of(outcomes) for _, outcomes in records]
+    labels = [label for label in records[0][0] if all(label.image_id in part for part in answers)]
+    sizes, joint = [len(spec.members) for spec in specs], {}
+    for name in (label.image_id for label in labels):
+        mean = np.average([part[name].uncalibrated for part in answers], axis=0, weights=sizes)
+        joint[name] = replace(
+            records[0][1][name], prediction=replace(answers[0][name], uncalibrated=tuple(mean.tolist()))
+        )
+    return labels, joint

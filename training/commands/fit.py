@@ -13,7 +13,7 @@ from napari_panda.files import replacing, write_csv, write_text
 from napari_panda.grading.gleason import scores_of
 from napari_panda.models.member import save_network
 from napari_panda.models.model import Model
-from napari_panda.models.spec import Calibration, MemberSpec, ModelSpec
+from napari_panda.models.spec import MemberSpec, ModelSpec
 from napari_panda.models.zoo.writing import write_model
 from training.cluster import Cluster
 from training.data.cache import Entry, digest, fill_cache
@@ -59,7 +59,7 @@ class Run:
             held_out = self._predict_out_of_fold(folders, entries)
             if lap < self.recipe.cleaning.rounds:
                 trusted = self._cleaned(entries, held_out, lap + 1)
-        calibration = out_of_fold_calibration(held_out.graded if self.recipe.calibrate else [], held_out.labels)
+        calibration = out_of_fold_calibration(held_out.outcomes if self.recipe.calibrate else {}, held_out.labels)
         spec = self._spec(len(folders), entries).model_copy(update={"calibration": calibration})
         curves = {f"Fold {fit.fold + 1}, {name}": path for fit in fits for name, path in fit.curves.items()}
         title = f"{spec.name}: out of fold"
@@ -151,8 +151,7 @@ class Run:
     def _predict(self, folder: Path, entries: Sequence[Entry]) -> HeldOut:
         """Slides that a parent model learned from are not held out, and so are not predicted."""
         model = Model(folder, self.cluster.device)
-        seen = set(model.spec.data.fingerprints)
-        new = [entry for entry in entries if entry.source.fingerprint not in seen]
+        new = [entry for entry in entries if not model.spec.data.includes(entry.source.fingerprints)]
         slides = [entry.source for entry in new if isinstance(entry.source, LabelledSlide) and self.recipe.slide_head]
         graded = grade_slides(model, slides, self.out / "work" / "graded", self.cluster)
         return HeldOut([slide.label for slide in slides], graded, *score_labelled_tiles(model, new, self.cluster))
@@ -160,7 +159,7 @@ class Run:
     def _cleaned(self, entries: Sequence[Entry], held_out: HeldOut, lap: int) -> list[Entry]:
         """Every round judges the original labels, so a slide that was doubted wrongly comes back."""
         cleaning = self.recipe.cleaning
-        predictions = to_predictions(held_out.graded, Calibration())
+        predictions = to_predictions(held_out.outcomes)
         if not predictions:
             raise TrainingError("Label cleaning needs out-of-fold grades: a slide head, slides, and 2 or more folds.")
         suspects = find_suspects(held_out.labels, predictions, cleaning.gap)

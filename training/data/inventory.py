@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_panda.review.store import BESIDE
+from napari_panda.review.review_store import BESIDE
 from napari_panda.slides.slide import check_spacing
 from training.data.reviews import read_reviews
 from training.data.slide_folder import DUPLICATES, TABLE_SUFFIXES, find_table, grouped, match_slides, unlabelled_slides

@@ -26,12 +26,12 @@ def read_reviews(folder: Path, reviewer: str | None) -> tuple[list[LabelledSlide
                 drawn = _drawn_areas(review, reviewer)
                 label, cause = _label(review, name, case, reviewer)
                 problems += [Problem(path.name, name, warning.rstrip("."), "kept") for warning in review.warnings]
-                fingerprint = slide.fingerprint
+                fingerprints = slide.fingerprints
         except PandaError as error:
             problems.append(Problem(path.name, name, str(error).rstrip("."), "left out"))
             continue
         own = [
-            TileSet(f"{name}/{pattern}", (path,), mpp, pattern, "", case or name, area.wkb, fingerprint)
+            TileSet(f"{name}/{pattern}", (path,), mpp, pattern, "", case or name, area.wkb, fingerprints)
             for pattern, area in drawn.items()
             if pattern in PATTERNS
         ]
@@ -40,7 +40,7 @@ def read_reviews(folder: Path, reviewer: str | None) -> tuple[list[LabelledSlide
             excluded = [drawn[CODES["excluded"]]] if CODES["excluded"] in drawn else []
             excluded += [core.outline.buffer(100) for core in review.cores if core.excluded]
             outline = shapely.union_all(excluded).wkb if excluded else None
-            slides.append(LabelledSlide(label, path, slide.mpp_override, None, fingerprint, "", outline))
+            slides.append(LabelledSlide(label, path, slide.mpp_override, None, fingerprints, "", outline))
         else:
             problems.append(Problem(path.name, name, cause, "kept for its regions" if own else "left out"))
     return slides, sets, problems

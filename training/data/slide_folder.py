@@ -56,7 +56,7 @@ def match_slides(
                 if slide.mpp is None and mpp is None:
                     raise UnknownSpacingError("it states no pixel size, and --mpp is not given")
                 mask = masks.get(paths[0].stem.casefold()) if len(by_name[paths[0].stem.casefold()]) == 1 else None
-                return LabelledSlide(label, paths[0], None if slide.mpp else mpp, mask, slide.fingerprint, "")
+                return LabelledSlide(label, paths[0], None if slide.mpp else mpp, mask, slide.fingerprints, "")
         except PandaError as error:
             return Problem(paths[0].name, label.image_id, str(error).rstrip("."), "left out")
 

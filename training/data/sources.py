@@ -12,7 +12,7 @@ class LabelledSlide:
     path: Path
     mpp: float | None  # given only where the file states none
     mask: Path | None
-    fingerprint: str
+    fingerprints: tuple[str, ...]  # see Slide.fingerprints
     group: str  # what must stay in one fold
     excluded: bytes | None = None  # an outline in µm, as WKB, of tissue that a reviewer left out
 
@@ -23,6 +23,10 @@ class LabelledSlide:
     @property
     def lab(self) -> str:
         return self.label.lab
+
+    @property
+    def fingerprint(self) -> str:
+        return self.fingerprints[0]
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,11 @@ class TileSet:
     lab: str
     group: str  # empty where the slide is unknown: such tiles are never held out
     region: bytes | None = None  # in µm, as WKB; `paths` then holds the slide
-    fingerprint: str | None = None  # of that slide
+    fingerprints: tuple[str, ...] = ()  # of that slide
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.fingerprints[0] if self.fingerprints else None
 
 
 Source = LabelledSlide | TileSet

@@ -6,6 +6,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
+from napari_panda.text import printable_line
 from training.evaluation import wording
 
 HEADLINES = ("qwk", "accuracy", "sensitivity", "specificity")
@@ -16,7 +17,7 @@ def summary_table(metrics: Mapping[str, Any]) -> Table:
     groups = wording.slide_groups(metrics)
     tiles = metrics.get("tiles")
     table = _slide_table(groups) if groups else _tile_table(tiles["classes"] if tiles else {})
-    table.caption = Text("\n".join(map(_printable, _caption(metrics))))
+    table.caption = Text("\n".join(map(printable_line, _caption(metrics))))
     table.caption_justify = "left"
     return table
 
@@ -28,7 +29,7 @@ def _slide_table(groups: list[tuple[str, Mapping[str, Any]]]) -> Table:
             Text.assemble(wording.number(figures.get(key)), "\n", (wording.interval(figures.get(f"{key}_ci")), "dim"))
             for key in HEADLINES
         ]
-        table.add_row(Text.assemble(_printable(name), "\n", (f"n = {figures['n']:,}", "dim")), *cells)
+        table.add_row(Text.assemble(printable_line(name), "\n", (f"n = {figures['n']:,}", "dim")), *cells)
     return table
 
 
@@ -63,7 +64,3 @@ def _caption(metrics: Mapping[str, Any]) -> list[str]:
     if problems := metrics.get("problems"):
         lines.append(f"Problems in the data, listed in the report: {len(problems):,}.")
     return lines
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from napari_panda.models.distributions import GRADES, calibrated
 from napari_panda.models.spec import Calibration
 from training.errors import TrainingError
-from training.held_out.predictions import Graded
+from training.held_out.predictions import Outcomes, answers_of
 from training.tables import Label
 
 FEWEST_SLIDES = 20
@@ -20,12 +20,13 @@ SHIFT_PRIOR = 1.0  # that of a lean towards higher or lower grades, and of one t
 
 
 def fit_calibration(
-    graded: Sequence[Graded], labels: Sequence[Label], kind: str, *, with_bias: bool, sensitivity: float | None = None
+    outcomes: Outcomes, labels: Sequence[Label], kind: str, *, with_bias: bool, sensitivity: float | None = None
 ) -> Calibration:
     """Maximum likelihood. Without a bias the calibration learns nothing of how common each grade was."""
     grades = {label.image_id: label.isup for label in labels}
-    uncalibrated = np.array([item.uncalibrated for item in graded])
-    truth = np.array([grades[item.image_id] for item in graded])
+    graded = answers_of(outcomes)
+    uncalibrated = np.array([answer.uncalibrated for answer in graded.values()])
+    truth = np.array([grades[name] for name in graded])
     fitted_on = f"a temperature{' and a bias for each grade' * with_bias}, fitted on {len(graded):,} {kind}"
     leans = np.array([GRADES - GRADES.mean(), (GRADES > 0) - 0.5])
     shapes = np.vstack([BIAS_PRIOR * np.eye(len(GRADES)), SHIFT_PRIOR * leans]) if with_bias else np.zeros((0, 6))
@@ -43,11 +44,10 @@ def fit_calibration(
     return Calibration(temperature=temperature, bias=tuple(bias.tolist()), operating_point=point, fitted_on=fitted_on)
 
 
-def out_of_fold_calibration(graded: Sequence[Graded], labels: Sequence[Label]) -> Calibration:
-    usable = [item for item in graded if item.uncalibrated]
-    if len(usable) < FEWEST_SLIDES:
+def out_of_fold_calibration(outcomes: Outcomes, labels: Sequence[Label]) -> Calibration:
+    if len(answers_of(outcomes)) < FEWEST_SLIDES:
         return Calibration()
-    return fit_calibration(usable, labels, "out-of-fold slides", with_bias=False)
+    return fit_calibration(outcomes, labels, "out-of-fold slides", with_bias=False)
 
 
 def operating_point(cancer: NDArray, is_cancer: NDArray, sensitivity: float) -> float:

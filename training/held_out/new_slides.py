@@ -9,19 +9,20 @@ from training.cluster import Cluster
 from training.data.slide_folder import match_slides
 from training.data.sources import LabelledSlide
 from training.errors import TrainingError
-from training.held_out.predictions import Graded, grade_slides, write_predictions
+from training.held_out.predictions import Outcomes, grade_slides, write_predictions
 from training.problems import report_problems
 from training.tables import Problem, read_labels
 
 
 def grade_held_out(
     model: Model, slides: Sequence[LabelledSlide], problems: list[Problem]
-) -> tuple[list[LabelledSlide], list[Graded]]:
+) -> tuple[list[LabelledSlide], Outcomes]:
     """Slides that shaped the model are left out, and added to `problems`."""
-    seen = set(model.spec.data.fingerprints)
-    new = [slide for slide in slides if slide.fingerprint not in seen]
+    new = [slide for slide in slides if not model.spec.data.includes(slide.fingerprints)]
     cause = f"the model “{model.name}” learned from this slide"
-    problems += [Problem(s.path.name, s.name, cause, "left out") for s in slides if s.fingerprint in seen]
+    problems += [
+        Problem(s.path.name, s.name, cause, "left out") for s in slides if model.spec.data.includes(s.fingerprints)
+    ]
     report_problems(problems)
     if not new:
         raise TrainingError(f"No usable slide is left that the model “{model.name}” has not learned from.")
@@ -38,5 +39,5 @@ def predict_held_out(
     model = load_model(model_name, device)
     slides, problems = match_slides(folder, read_labels(labels, keep_contradictions=True)[0], mpp)
     _, graded = grade_held_out(model, slides, problems)
-    write_predictions(out, graded, model.spec.calibration)
+    write_predictions(out, graded)
     return problems

@@ -1,50 +1,41 @@
 """Grading labelled slides as a user would, and the table of the results."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from napari_panda.errors import RefusedError, SlideError
-from napari_panda.export.table import GRADE_COLUMNS, PROBABILITY_COLUMNS
+from napari_panda.errors import ModelError, PandaError, RefusedError
 from napari_panda.files import write_csv, write_text
-from napari_panda.grading.pipeline import grade
-from napari_panda.models.distributions import PATTERNS, calibrated, decide_grade, expected_grade
+from napari_panda.grading.decision import recalibrated
+from napari_panda.grading.result import GradePrediction
+from napari_panda.models.distributions import PATTERNS
 from napari_panda.models.model import TILE_BATCH, Model
 from napari_panda.models.spec import Calibration
+from napari_panda.results.outcome import Key, Outcome, outcome_of
+from napari_panda.results.serialiser import from_header, header_of
+from napari_panda.results.store import ResultStore
+from napari_panda.results.table import GRADE_COLUMNS, LAST_COLUMNS, outcome_row
 from napari_panda.slides.slide import open_slide
 from training.cluster import Cluster
-from training.data.cache import Entry, digest
+from training.data.cache import Entry
 from training.data.sources import LabelledSlide
 from training.tables import Label, Prediction, Problem
 
+Outcomes = Mapping[str, Outcome]  # by image id, without their maps
 HELD_OUT_RECORD = "held_out.json"
 MAX_SCORED_TILES = 64  # of one source, evenly spaced
 
 
-@dataclass(frozen=True)
-class Graded:
-    image_id: str
-    uncalibrated: tuple[float, ...] | None  # None if the slide got no grade
-    published_grade: int | None
-    message: str = ""
-
-    def prediction(self, calibration: Calibration) -> Prediction:
-        distribution = calibrated(np.array(self.uncalibrated), calibration.temperature, calibration.bias)
-        isup = decide_grade(distribution, calibration.operating_point)
-        return Prediction(self.image_id, isup, tuple(distribution.tolist()), float(expected_grade(distribution)))
-
-
-def grade_slides(model: Model, slides: Sequence[LabelledSlide], store: Path, cluster: Cluster) -> list[Graded]:
-    """Each result is kept in `store`, so that an interrupted pass goes on where it stopped."""
-    files = {s.name: store / model.version / f"{digest(s.name, s.fingerprint, s.mpp)}.json" for s in slides}
-    missing = cluster.share([slide for slide in slides if not files[slide.name].exists()])
-    for slide in cluster.track(missing, "Grading slides", len(missing)):
-        write_text(files[slide.name], json.dumps(asdict(_grade(model, slide))))
-    cluster.gather([])
-    return [Graded(**json.loads(files[slide.name].read_bytes())) for slide in slides]
+def grade_slides(model: Model, slides: Sequence[LabelledSlide], folder: Path, cluster: Cluster) -> dict[str, Outcome]:
+    """Each outcome is stored in `folder`, so that an interrupted pass goes on where it stopped."""
+    share, store = cluster.share(slides), ResultStore(folder)
+    graded = [(s.name, _outcome(model, s, store)) for s in cluster.track(share, "Grading slides", len(share))]
+    outcomes = dict(cluster.gather(graded))
+    return {slide.name: outcomes[slide.name] for slide in slides}
 
 
 def score_labelled_tiles(model: Model, entries: Sequence[Entry], cluster: Cluster) -> tuple[np.ndarray, np.ndarray]:
@@ -66,44 +57,65 @@ def score_labelled_tiles(model: Model, entries: Sequence[Entry], cluster: Cluste
     return np.concatenate(truth), np.concatenate(scores)
 
 
-def to_predictions(graded: Sequence[Graded], calibration: Calibration) -> list[Prediction]:
-    return [item.prediction(calibration) for item in graded if item.uncalibrated]
+def answers_of(outcomes: Outcomes) -> dict[str, GradePrediction]:
+    return {name: outcome.answer for name, outcome in outcomes.items() if outcome.answer}
 
 
-def ungraded(graded: Sequence[Graded]) -> list[Problem]:
-    refused = [item for item in graded if not item.uncalibrated]
-    return [Problem("grading", item.image_id, item.message.rstrip("."), "not in the figures") for item in refused]
+def with_calibration(outcomes: Outcomes, calibration: Calibration) -> dict[str, Outcome]:
+    return {
+        name: replace(one, prediction=recalibrated(one.prediction, calibration)) if one.prediction else one
+        for name, one in outcomes.items()
+    }
 
 
-def write_predictions(path: Path, graded: Sequence[Graded], calibration: Calibration) -> None:
-    rows = []
-    for item in graded:
-        row: dict[str, object] = {"image_id": item.image_id, "status": "refused", "message": item.message}
-        if item.uncalibrated:
-            prediction = item.prediction(calibration)
-            row |= dict(zip(PROBABILITY_COLUMNS, np.round(prediction.distribution or (), 6).tolist(), strict=True))
-            row |= {"status": "graded", "isup_grade": prediction.isup, "published_grade": item.published_grade}
-            row |= {"expected_grade": round(prediction.score or 0, 4)}
-        rows.append(row)
+def to_predictions(outcomes: Outcomes) -> list[Prediction]:
+    answers = answers_of(outcomes).items()
+    return [Prediction(name, answer.isup, answer.distribution, answer.expected_grade) for name, answer in answers]
+
+
+def ungraded(outcomes: Outcomes) -> list[Problem]:
+    refused = {name: outcome.message for name, outcome in outcomes.items() if not outcome.answer}
+    return [Problem("grading", name, message.rstrip("."), "not in the figures") for name, message in refused.items()]
+
+
+def write_predictions(path: Path, outcomes: Outcomes) -> None:
     columns = [name for name in GRADE_COLUMNS if name != "gleason_score"]
-    write_csv(path, [*columns, "expected_grade", "published_grade"], rows)
+    rows = [outcome_row(outcome) | {"image_id": name} for name, outcome in outcomes.items()]
+    write_csv(path, [*columns, "expected_grade", "published_grade", *LAST_COLUMNS], rows)
 
 
-def write_record(path: Path, labels: Sequence[Label], graded: Sequence[Graded]) -> None:
-    """Labels and uncalibrated outputs, from which runs can later be combined."""
-    write_text(path, json.dumps({"labels": list(map(asdict, labels)), "graded": list(map(asdict, graded))}))
+def write_record(path: Path, labels: Sequence[Label], outcomes: Outcomes) -> None:
+    """Labels and outcomes, from which runs can later be combined."""
+    headers = {name: header_of(outcome) for name, outcome in outcomes.items()}
+    write_text(path, json.dumps({"labels": list(map(asdict, labels)), "outcomes": headers}))
 
 
-def read_record(path: Path) -> tuple[list[Label], list[Graded]]:
+def read_record(path: Path) -> tuple[list[Label], dict[str, Outcome]]:
     record = json.loads(path.read_bytes())
-    return [Label(**row) for row in record["labels"]], [Graded(**row) for row in record["graded"]]
+    outcomes = {name: from_header(header) for name, header in record.get("outcomes", {}).items()}
+    outcomes |= {row["image_id"]: _outcome_of_0_1(row) for row in record.get("graded", [])}
+    return [Label(**row) for row in record["labels"]], outcomes
 
 
-def _grade(model: Model, labelled: LabelledSlide) -> Graded:
+def _outcome_of_0_1(row: dict[str, Any]) -> Outcome:
+    """Release 0.1.0 recorded only the uncalibrated output."""
+    if not row["uncalibrated"]:
+        return Outcome.because(RefusedError(row["message"]))
+    shares = tuple(row["uncalibrated"])
+    prediction = GradePrediction(0, None, shares, shares, (shares,), None, row["published_grade"], 1.0, 0.5)
+    return Outcome(Key(), "graded", prediction=recalibrated(prediction, Calibration()))
+
+
+def _outcome(model: Model, labelled: LabelledSlide, store: ResultStore) -> Outcome:
     try:
         with open_slide(labelled.path, labelled.mpp) as slide:
-            result = grade(slide, model, specimen="biopsy", grade_only=True)
-    except (RefusedError, SlideError) as error:
-        return Graded(labelled.name, None, None, str(error))
-    assert result.answer
-    return Graded(labelled.name, result.answer.uncalibrated, result.answer.published_grade, result.warning)
+            if stored := store.find(Key.of(slide, model.version)):
+                return stored
+            outcome = outcome_of(slide, model, specimen="biopsy", grade_only=True).without_maps()
+    except PandaError as error:
+        return Outcome.because(error)
+    if outcome.reason in ("model_error", "other"):  # no fault of the slide's, so no figure may hide it
+        raise ModelError(outcome.message)
+    if outcome.is_lasting:
+        store.save(outcome)
+    return outcome

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_panda.models.spec import Calibration
+from napari_panda.results.outcome import Outcome
 from napari_panda.terminal import console
 from training.evaluation import measure, measure_tiles, summary_table, write_report
 from training.held_out.cleaning import find_suspects, write_suspects
 from training.held_out.predictions import (
     HELD_OUT_RECORD,
-    Graded,
     to_predictions,
     ungraded,
+    with_calibration,
     write_predictions,
     write_record,
 )
@@ -30,14 +31,14 @@ TEST_PREDICTIONS = "test/predictions.csv"
 @dataclass(frozen=True)
 class HeldOut:
     labels: list[Label]
-    graded: list[Graded]
+    outcomes: dict[str, Outcome]
     tile_classes: NDArray
     tile_scores: NDArray
 
     def __add__(self, other: "HeldOut") -> "HeldOut":
         return HeldOut(
             self.labels + other.labels,
-            self.graded + other.graded,
+            self.outcomes | other.outcomes,
             np.concatenate([self.tile_classes, other.tile_classes]),
             np.concatenate([self.tile_scores, other.tile_scores]),
         )
@@ -52,7 +53,8 @@ class HeldOut:
         curves: Mapping[str, Path] | None = None,
     ) -> dict[str, Any]:
         """Write the predictions to `table`, and beside it the metrics, the report and the suspect labels."""
-        predictions = to_predictions(self.graded, calibration)
+        outcomes = with_calibration(self.outcomes, calibration)
+        predictions = to_predictions(outcomes)
         metrics = measure(self.labels, predictions, seed=recipe.seed) if predictions else {}
         if len(self.tile_classes):
             metrics["tiles"] = measure_tiles(self.tile_classes, self.tile_scores)
@@ -60,9 +62,9 @@ class HeldOut:
             console.print(title, summary_table(metrics))
         else:
             metrics["notes"] = ["Nothing that the model had never seen was held out, so there are no figures."]
-        metrics["problems"] = [asdict(problem) for problem in (*problems, *ungraded(self.graded))]
-        write_predictions(table, self.graded, calibration)
-        write_record(table.with_name(HELD_OUT_RECORD), self.labels, self.graded)
+        metrics["problems"] = [asdict(problem) for problem in (*problems, *ungraded(outcomes))]
+        write_predictions(table, outcomes)
+        write_record(table.with_name(HELD_OUT_RECORD), self.labels, outcomes)
         suspects = find_suspects(self.labels, predictions, recipe.cleaning.gap) if predictions else []
         write_suspects(table.with_name("suspect_labels.csv"), suspects)
         write_report(table.parent, metrics, title=title, curves=curves)

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import shutil
 import sys
 import warnings
@@ -14,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from platformdirs import user_cache_path
 from torch import Tensor
 
 from napari_panda.files import replacing
@@ -22,6 +20,7 @@ from napari_panda.models.nn.network import Network
 from napari_panda.models.runtime import bfloat16
 from napari_panda.models.runtime.embedding import Embedding
 from napari_panda.models.spec import NetworkSpec
+from napari_panda.settings import cache_folder
 from napari_panda.slides.source import Rgb
 
 GRAPH_VERSION = 2  # raise it when Embedding, or anything that it runs, changes
@@ -112,8 +111,7 @@ def _convert(network: Network, probe: Rgb, precision: str) -> CompiledEmbedder:
 def _cache_entry(spec: NetworkSpec, weights_digest: str, members: int) -> Path:
     precision_depends_on = (members, has_bfloat16()) if bfloat16.may_use_bfloat16(spec) else None
     key = repr((GRAPH_VERSION, weights_digest, spec, precision_depends_on, version("openvino"), version("timm")))
-    root = Path(os.environ.get("NAPARI_PANDA_CACHE") or user_cache_path("napari-panda", appauthor=False))
-    return root / "encoders" / hashlib.sha256(key.encode()).hexdigest()[:24]
+    return cache_folder() / "encoders" / hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
 def _trim(folder: Path) -> None:

@@ -4,20 +4,14 @@ import os
 import shutil
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from napari_panda.errors import ModelError
-from napari_panda.files import write_text
-from napari_panda.models.spec import SPEC_FILE, read_spec
+from napari_panda.models.spec import SPEC_FILE, model_version, read_spec
+from napari_panda.settings import change_settings, load_settings, user_folder
 
 BUNDLED = "bundled"
 WINNER = "panda-winner"
 HUB_PREFIX = "hf-hub:"
 ModelSource = str | os.PathLike[str] | None
-
-
-def user_folder() -> Path:
-    return Path(os.environ.get("NAPARI_PANDA_HOME") or user_data_path("napari-panda", appauthor=False))
 
 
 def installed_models() -> dict[str, Path]:
@@ -28,13 +22,20 @@ def installed_models() -> dict[str, Path]:
 
 
 def default_model() -> str:
-    choice = user_folder() / "default-model.txt"
-    return (choice.read_text(encoding="utf-8", errors="replace").strip() if choice.exists() else "") or BUNDLED
+    return load_settings().default_model or BUNDLED
+
+
+def version_of(source: ModelSource = None) -> str | None:
+    """None for a model that is missing or damaged."""
+    try:
+        return model_version(locate_model(source))
+    except ModelError:
+        return None
 
 
 def set_default_model(name: str) -> None:
     read_spec(_installed(name))
-    write_text(user_folder() / "default-model.txt", name)
+    change_settings(default_model=name)
 
 
 def remove_model(name: str) -> None:
@@ -42,7 +43,7 @@ def remove_model(name: str) -> None:
     if name == BUNDLED:
         raise ModelError("The bundled model is part of the program, and cannot be removed.")
     if name == default_model():
-        set_default_model(BUNDLED)
+        change_settings(default_model=None)
     shutil.rmtree(folder)
 
 

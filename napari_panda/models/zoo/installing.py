@@ -13,8 +13,9 @@ from napari_panda.files import replacing
 from napari_panda.models.model import Model
 from napari_panda.models.spec import SPEC_FILE
 from napari_panda.models.zoo import winner, winner_files
-from napari_panda.models.zoo.catalogue import WINNER, installed_models, locate_model, user_folder
+from napari_panda.models.zoo.catalogue import WINNER, installed_models, locate_model
 from napari_panda.models.zoo.writing import write_model
+from napari_panda.settings import user_folder
 
 
 def install_steps(source: str) -> Iterator[float | str]:

@@ -24,6 +24,7 @@ BLOCK_SIDES = range(128, 2049)  # tiles of other sizes, such as NDPI's strips, a
 # OpenSlide's words for a sound file that it does not read, and ours.
 UNSUPPORTED = {
     "JPEG XR compression": "a CZI with JPEG XR compression",
+    "Unrecognized subblock dimension": "a CZI that states focal planes or time points",
     "Bad direction attribute": "a BIF as the Ventana DP 200 writes them",
     "dissimilar main images": "an SCN whose regions differ in spacing",
     "Can't find main image": "an SCN without a bright-field scan, such as a fluorescence one",

@@ -1,4 +1,4 @@
-"""A clear sheet over napari's canvas, which shows the pathologist's drawings and takes new ones.
+"""A clear widget over napari's canvas, which shows the pathologist's drawings and takes new ones.
 
 Lines keep their width at every zoom, and there are no layers or modes for the user to manage.
 """
@@ -43,7 +43,9 @@ class AnnotationOverlay(QWidget):
         self.setCursor(Qt.CursorShape.CrossCursor)
         self.setGeometry(canvas.rect())
         canvas.installEventFilter(self)
-        session.changed.connect(self.refresh)
+        session.on(
+            self.refresh, session.result_changed, session.drawings_changed, session.cores_changed, session.tool_changed
+        )
         self.refresh()
         self.show()
 
@@ -69,8 +71,8 @@ class AnnotationOverlay(QWidget):
             for finding, outline in review.regions.values()
         ]
         for outline in review.shapes(Roi).values():
-            graded = None if self._session.hidden else review.area_grade(outline)
-            marks.append(_mark(outline, WHITE, wording.area_grade(graded) if graded else "Region", dashed=True))
+            graded = None if self._session.hidden else review.region_outcome(outline)
+            marks.append(_mark(outline, WHITE, wording.region_grade(graded) if graded else "Region", dashed=True))
         return marks + [_mark(line, WHITE, self._length(line)) for line in review.shapes(Ruler).values()]
 
     def _core_marks(self) -> list[Mark]:

@@ -1,40 +1,47 @@
-"""Work in another process, as the window sees it."""
+"""Work in a child process. Each reply goes, on the window's thread, to whoever asked for it."""
 
-import math
+from collections.abc import Callable
 from contextlib import suppress
 
 from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from napari_panda.grading.result import Progress
-from napari_panda.viewer.style import column, label, row, stack
-from napari_panda.workers.process import GradingProcess, Reply
+from napari_panda.workers.messages import Order, Reply
+from napari_panda.workers.process import ChildProcess
 
 
-class Replies(QObject):
-    """A process whose replies arrive on the GUI thread. It starts with its first request."""
+class Jobs(QObject):
+    """The process starts with the first job, and serves them in turn."""
 
-    arrived = Signal(int, object)
+    _arrived = Signal(int, object)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.process = GradingProcess(self._emit)
+        self.process = ChildProcess(self._emit)
+        self._receivers: dict[int, Callable[[Reply], None]] = {}
+        self._arrived.connect(self._route)
+
+    def start(self, order: Order, on_reply: Callable[[Reply], None] = lambda _: None) -> int:
+        """Returns the job's number."""
+        self._receivers[number := self.process.send(order)] = on_reply
+        return number
+
+    def cancel(self, number: int | None) -> None:
+        """No further reply to that job is delivered."""
+        if number in self._receivers:
+            del self._receivers[number]
+            self.process.cancel(number)
+
+    def stop(self) -> None:
+        """Drop every job, even in the middle of a step."""
+        self._receivers.clear()
+        self.process.stop()
 
     def _emit(self, number: int, reply: Reply) -> None:
         with suppress(RuntimeError):  # the panel may be deleted with a reply on its way
-            self.arrived.emit(number, reply)
+            self._arrived.emit(number, reply)
 
-
-class Activity(QWidget):
-    def __init__(self) -> None:
-        super().__init__()
-        self.step = label("muted")
-        self.bar = QProgressBar()
-        self.bar.setTextVisible(False)
-        self.cancel_button = QPushButton("Cancel")
-        stack(self, row(column(self.step, self.bar), self.cancel_button))
-
-    def show_progress(self, progress: Progress) -> None:
-        self.step.setText(f"{progress.step}…")
-        self.bar.setRange(0, 100 if progress.done else 0)
-        self.bar.setValue(math.ceil(100 * progress.done))
+    def _route(self, number: int, reply: Reply) -> None:
+        receiver = self._receivers.get(number) if isinstance(reply, Progress) else self._receivers.pop(number, None)
+        if receiver:
+            receiver(reply)

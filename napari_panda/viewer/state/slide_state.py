@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import shapely
 
-from napari_panda.batch.outcome import NoGrade
 from napari_panda.grading.result import Grading, Progress
 from napari_panda.grading.tile_scores import TileScores, joined
+from napari_panda.results.outcome import Outcome
 from napari_panda.review.entries import Roi
 from napari_panda.review.slide_review import SlideReview
 from napari_panda.slides.slide import Slide
@@ -14,14 +14,17 @@ from napari_panda.slides.slide import Slide
 
 @dataclass(eq=False)
 class SlideState:
-    review: SlideReview
+    present: SlideReview
+    signed: SlideReview | None = None  # the slide as it was signed, while that is on show
     roi: str | None = None  # the drawn area that Grade applies to, if not the whole slide
-    request: int | None = None  # the running request; a reply to any other is dropped
+    job: int | None = None  # the one that is grading it
     progress: Progress | None = None
-    problem: NoGrade | None = None
-    _region: shapely.Geometry | None = None  # of the running request
-    _region_result: tuple[shapely.Geometry, Grading] | None = None
     _finished: list[TileScores] = field(default_factory=list)
+
+    @property
+    def review(self) -> SlideReview:
+        """The one on show."""
+        return self.signed or self.present
 
     @property
     def slide(self) -> Slide:
@@ -29,18 +32,28 @@ class SlideState:
 
     @property
     def running(self) -> bool:
-        return self.request is not None
+        return self.job is not None
 
     @property
     def region(self) -> shapely.Geometry | None:
         return self.review.shapes(Roi).get(self.roi) if self.roi else None
 
     @property
+    def outcome(self) -> Outcome | None:
+        """The ROI's while one is chosen, and otherwise the slide's."""
+        return self.review.region_outcome(region) if (region := self.region) else self.review.outcome
+
+    @property
+    def problem(self) -> str:
+        """Why there is no map, or why the last try gave none."""
+        outcome = None if self.running else self.review.results.setback or self.outcome
+        return outcome.message if outcome and (outcome.reason != "not_a_biopsy") else ""
+
+    @property
     def mapped(self) -> Grading | None:
         """The result whose heatmap is on show."""
-        if self._region_result and self._region_result[0] == self.region:
-            return self._region_result[1]
-        return self.review.result
+        outcome = self.outcome
+        return (outcome.grading if outcome else None) or self.review.result
 
     @property
     def tiles(self) -> TileScores | None:
@@ -49,24 +62,13 @@ class SlideState:
             return joined(self._finished) if self._finished else None
         return self.mapped.tiles if self.mapped else None
 
-    def begin(self, request: int) -> None:
-        self.stop()
-        self.request, self.progress, self.problem, self._region = request, Progress("Starting", 0.0), None, self.region
+    def begin(self, job: int) -> None:
+        self.job, self.progress, self._finished = job, Progress("Starting", 0.0), []
 
-    def receive(self, reply: Progress | Grading | NoGrade) -> None:
-        if isinstance(reply, Progress):
-            self.progress = reply
-            self._finished += [reply.tiles] if reply.tiles else []
-            return
-        self.stop()
-        if isinstance(reply, NoGrade):
-            self.problem = reply
-        elif self._region is None:
-            self.review.set_result(reply)
-        else:
-            self._region_result = self._region, reply
-            self.review.set_area_grade(self._region, reply)
+    def advance(self, progress: Progress) -> None:
+        self.progress = progress
+        self._finished += [progress.tiles] if progress.tiles else []
 
     def stop(self) -> None:
         """An earlier result shows again."""
-        self.request, self.progress, self._finished = None, None, []
+        self.job, self.progress, self._finished = None, None, []

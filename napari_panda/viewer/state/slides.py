@@ -8,6 +8,8 @@ import napari
 from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_panda.results.outcome import Outcome
+from napari_panda.review.entries import Verdict
 from napari_panda.review.slide_review import SlideReview
 from napari_panda.slides.slide import Slide, open_slide
 from napari_panda.viewer.canvas.camera import Camera
@@ -19,10 +21,11 @@ from napari_panda.viewer.state.slide_state import SlideState
 class OpenSlides(QObject):
     changed = Signal()
     closed = Signal(object)  # a SlideState
+    graded = Signal(object)  # likewise, whether or not it is on show
 
-    def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
+    def __init__(self, viewer: napari.Viewer, parent: QObject, chosen_model: Callable[[], str | None]) -> None:
         super().__init__(parent)
-        self._viewer = viewer
+        self._viewer, self._chosen_model = viewer, chosen_model
         self.states: dict[Image, SlideState] = {}
         self.layer: Image | None = None
         self.external: Image | None = None  # another reader's layer, which Grade applies to
@@ -58,7 +61,7 @@ class OpenSlides(QObject):
             data, settings, _ = slide_layer(open_slide(path))
             self._passing = layer = self._viewer.add_image(data, **settings)
         state = self.states.get(previous)
-        if state and previous is not layer and not state.running and not state.review.journal.unsaved:
+        if state and previous is not layer and not state.running and not state.present.is_unsaved:
             self._viewer.layers.remove(previous)
         self.show(layer)
 
@@ -74,11 +77,31 @@ class OpenSlides(QObject):
         """A run at the old spacing is dropped."""
         assert self.current
         self.closed.emit(self.current)
-        self.current.problem = None
         try:
-            self.current.review.set_spacing(mpp)
+            self.current.signed = None
+            self.current.present.set_spacing(mpp)
         finally:
-            self._present()
+            self.place()
+
+    def show_version(self, version: Outcome | Verdict | None) -> None:
+        """Another of the slide's results, or the slide as a verdict was signed on it. None is the present."""
+        if (state := self.current) and (version or state.signed or state.present.results.picked):
+            self.closed.emit(state)
+            state.present.pick(version if isinstance(version, Outcome) else None)
+            state.signed = state.present.as_signed(version) if isinstance(version, Verdict) else None
+            self.place()
+
+    def place(self, fit: bool = False) -> None:
+        """Scale the layer on show by its spacing, which its review may have changed."""
+        if self.current and self.layer is not None:
+            placed = placement(self.current.slide.mpp or 1.0)
+            fit |= tuple(self.layer.scale) != placed["scale"]
+            for name, value in placed.items() if fit else ():
+                setattr(self.layer, name, value)
+            show_scale_bar(self._viewer, self.current.slide)
+        if fit:
+            self.fit()
+        self.changed.emit()
 
     def fit(self) -> None:
         if self.layer is not None:
@@ -96,7 +119,9 @@ class OpenSlides(QObject):
         layers = [layer for layer in self._viewer.layers if SLIDE_KEY in layer.metadata]
         added = [layer for layer in layers if layer not in self.states]
         gone = [self.states.pop(layer) for layer in list(self.states) if layer not in layers]
-        self.states |= {layer: SlideState(SlideReview(layer.metadata[SLIDE_KEY])) for layer in added}
+        self.states |= {
+            layer: SlideState(SlideReview.stored(layer.metadata[SLIDE_KEY], self._chosen_model)) for layer in added
+        }
         self._passing = self._passing if self._passing in self.states else None
         for state in gone:
             state.slide.forget_pixels()
@@ -117,9 +142,4 @@ class OpenSlides(QObject):
     def _present(self) -> None:
         for layer in self.states:
             layer.visible = layer is self.layer
-        if self.current:  # its review may know a spacing that was typed before
-            for name, value in placement(self.current.slide.mpp or 1.0).items():
-                setattr(self.layer, name, value)
-            show_scale_bar(self._viewer, self.current.slide)
-        self.fit()
-        self.changed.emit()
+        self.place(fit=True)

@@ -44,7 +44,7 @@ class CoresView(QWidget):
         self._cores = column(self.table, buttons, self.details, self.chart)
         self._body = column(row(self.specimen.native, self.confirmed.native), self.total, self._cores)
         stack(self, self._empty, self._body).addStretch()
-        session.changed.connect(self._refresh)
+        session.on(self._refresh, session.result_changed, session.drawings_changed, session.cores_changed)
 
     @property
     def selected(self) -> list[int]:

@@ -7,14 +7,15 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QFileDialog, QMenu, QPushButton
 
-from napari_panda.errors import PandaError, ReviewError
+from napari_panda.errors import ReviewError
 from napari_panda.export.geojson import to_geojson
 from napari_panda.export.qupath_import import read_geojson
 from napari_panda.export.report import case_report, slide_report
 from napari_panda.export.table import write_worklist
 from napari_panda.files import write_text
-from napari_panda.review.slide_review import SlideReview, open_review
-from napari_panda.review.worklist import Summary, summary_of
+from napari_panda.review.slide_review import SlideReview
+from napari_panda.review.worklist import Summary, review_or_summary
+from napari_panda.slides.finding import slide_name
 from napari_panda.viewer.pdf import write_pdf
 from napari_panda.viewer.state.session import Session
 from napari_panda.viewer.worklist.model import WorklistModel
@@ -36,7 +37,7 @@ class ExportButton(QPushButton):
             "import": menu.addAction("Import regions from QuPath…", self._import),
         }
         self.setMenu(menu)
-        session.changed.connect(lambda: self.setEnabled(session.review is not None))
+        session.on(lambda: self.setEnabled(session.review is not None))
 
     @property
     def _review(self) -> SlideReview:
@@ -45,7 +46,7 @@ class ExportButton(QPushButton):
 
     @property
     def _stem(self) -> str:
-        return self._review.slide.path.stem
+        return slide_name(self._review.slide.path)[:120]
 
     def _save(self, stem: str, suffixes: tuple[str, ...], write: Callable[[Path], None]) -> None:
         kinds = {f"{suffix[1:].upper()} (*{suffix})": suffix for suffix in suffixes}
@@ -76,10 +77,10 @@ class ExportButton(QPushButton):
 
     def _case(self, path: Path) -> None:
         name, slides = self._worklist.case_of(self._review.slide.path)
-        _write_report(path, case_report(name, _opened(slides), self._session.reviewer))
+        _write_report(path, case_report(name, _opened(slides, self._session.model_version), self._session.reviewer))
 
     def _table(self, path: Path) -> None:
-        summaries = [self._worklist.shown(summary_of(slide)) for slide in self._worklist.paths]
+        summaries = [self._worklist.shown(self._worklist.fresh_summary(slide)) for slide in self._worklist.paths]
         write_worklist(path, summaries, self._worklist.cases)
 
     def _regions(self, path: Path) -> None:
@@ -102,15 +103,11 @@ class ExportButton(QPushButton):
             self._session.informed.emit(" ".join(told))
 
 
-def _opened(paths: list[Path]) -> Iterator[SlideReview | Summary]:
+def _opened(paths: list[Path], model_version: str | None) -> Iterator[SlideReview | Summary]:
     for path in paths:
-        try:
-            review = open_review(path)
-        except PandaError as error:
-            yield Summary(path, problem=str(error))
-        else:
-            with review:
-                yield review
+        yield (review := review_or_summary(path, model_version))
+        if isinstance(review, SlideReview):
+            review.slide.close()
 
 
 def _write_report(path: Path, html: str) -> None:

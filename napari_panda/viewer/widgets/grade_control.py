@@ -12,23 +12,20 @@ from napari.layers import Image
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QPushButton, QStackedWidget
 
-from napari_panda.batch.outcome import NoGrade
-from napari_panda.grading.result import Grading, Progress
+from napari_panda.grading.result import Progress
+from napari_panda.results.outcome import Outcome
 from napari_panda.slides.slide import Slide
 from napari_panda.viewer.canvas.external_layers import as_slide
-from napari_panda.viewer.state.jobs import Activity
 from napari_panda.viewer.state.session import Session
-from napari_panda.viewer.state.slide_state import SlideState
-from napari_panda.workers.process import GradingProcess, Reply
+from napari_panda.viewer.widgets.activity import Activity
 
 
 class GradeControl(QStackedWidget):
-    tiles_finished = Signal()
     _adopted = Signal(object, object)
 
-    def __init__(self, session: Session, submit: Callable[..., int], process: GradingProcess) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._submit, self._process = session, submit, process
+        self._session = session
         self.about_to_grade: Callable[[], bool] = lambda: True
         self.button = QPushButton("Grade")
         self.button.setObjectName("grade")
@@ -40,32 +37,20 @@ class GradeControl(QStackedWidget):
         self.addWidget(self.button)
         self.addWidget(self.activity)
         self.setFixedHeight(36)
-        session.slides.closed.connect(self._cancel)
-        session.changed.connect(self._refresh)
-
-    def receive(self, number: int, reply: Reply) -> None:
-        state = next((state for state in self._session.slides.states.values() if state.request == number), None)
-        if state and isinstance(reply, Grading | NoGrade):
-            self._session.attempt(lambda: state.receive(reply))
-        elif state and isinstance(reply, Progress):
-            state.receive(reply)
-            if state is self._session.state:
-                self.activity.show_progress(reply)
-                self.tiles_finished.emit()
+        session.on(self._refresh, session.result_changed, session.progressed)
 
     def _grade(self) -> None:
         if (layer := self._session.slides.external) is not None:
             self._adopt(layer)
-        elif self.about_to_grade() and (state := self._session.state):
-            state.begin(self._submit(state.slide, state.region))
-            self._session.changed.emit()
+        elif self.about_to_grade():
+            self._session.grade()
 
     def _adopt(self, layer: Image) -> None:
         def copy() -> None:
             try:
-                outcome: Slide | NoGrade = as_slide(layer, Path(scratch))
+                outcome: Slide | Outcome = as_slide(layer, Path(scratch))
             except Exception as error:  # a layer's data can be anyone's array
-                outcome = NoGrade.because(error)
+                outcome = Outcome.because(error)
             with suppress(RuntimeError):  # the panel may be gone by now
                 self._adopted.emit(layer, outcome)
 
@@ -75,10 +60,10 @@ class GradeControl(QStackedWidget):
         self._refresh()
         threading.Thread(target=copy, daemon=True).start()
 
-    def _on_adopted(self, layer: Image, outcome: Slide | NoGrade) -> None:
+    def _on_adopted(self, layer: Image, outcome: Slide | Outcome) -> None:
         wanted, self._adopting = layer is self._adopting is self._session.slides.external, None
-        self._session.changed.emit()
-        if wanted and isinstance(outcome, NoGrade):
+        self._refresh()
+        if wanted and isinstance(outcome, Outcome):
             self._session.complained.emit(outcome.message)
         elif wanted and isinstance(outcome, Slide):
             self._session.slides.adopt(layer, outcome)
@@ -86,14 +71,8 @@ class GradeControl(QStackedWidget):
 
     def _on_cancel(self) -> None:
         self._adopting = None
-        self._cancel(self._session.state)
+        self._session.cancel(self._session.state)
         self._refresh()
-
-    def _cancel(self, state: SlideState | None) -> None:
-        if state and state.request is not None:
-            self._process.cancel(state.request)
-            state.stop()
-            self._session.changed.emit()
 
     def _refresh(self) -> None:
         state, external = self._session.state, self._session.slides.external is not None

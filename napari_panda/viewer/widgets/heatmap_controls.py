@@ -85,8 +85,10 @@ class HeatmapControls(QWidget):
         stack(
             self, choice, self.legend, row(QLabel("Opacity"), self.opacity.native, stretch=1), self.readout, spacing=3
         )
-        session.slides.changed.connect(self._start_afresh)
-        session.changed.connect(self._draw)
+        session.slide_changed.connect(self._start_afresh)
+        session.result_changed.connect(self._draw)
+        session.drawings_changed.connect(self._draw)
+        session.progressed.connect(self._draw_soon)
 
     @property
     def heatmap(self) -> Heatmap:
@@ -95,7 +97,7 @@ class HeatmapControls(QWidget):
     def toggle(self) -> None:
         self.shown.value = not self.shown.value
 
-    def draw_soon(self) -> None:
+    def _draw_soon(self) -> None:
         if not self._soon.isActive():
             self._soon.start(REDRAW_MS if self.isVisibleTo(self.parentWidget()) else 0)
 

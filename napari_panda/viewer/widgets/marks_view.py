@@ -37,7 +37,9 @@ class MarksView(QWidget):
         self.measured = label()
         hint = label("muted", "Choose a tool, then drag on the slide. The right button moves it.")
         stack(self, hint, self._tools, self.measured, spacing=8).addStretch()
-        session.changed.connect(self._refresh)
+        session.on(
+            self._refresh, session.result_changed, session.drawings_changed, session.cores_changed, session.tool_changed
+        )
 
     def toggle(self, tool: str, *_: object) -> None:
         self._session.set_tool(None if self._session.tool == tool else tool)

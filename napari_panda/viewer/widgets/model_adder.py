@@ -3,13 +3,13 @@
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QPushButton, QWidget
 
-from napari_panda.batch.outcome import NoGrade
 from napari_panda.grading.result import Progress
 from napari_panda.models.zoo.catalogue import HUB_PREFIX, WINNER
 from napari_panda.models.zoo.winner_files import TERMS, is_winner
-from napari_panda.viewer.state.jobs import Activity, Replies
+from napari_panda.viewer.state.jobs import Jobs
 from napari_panda.viewer.style import column, row, stack
-from napari_panda.workers.process import Installed, Reply
+from napari_panda.viewer.widgets.activity import Activity
+from napari_panda.workers.messages import Install, Reply, Returned
 
 
 class ModelAdder(QWidget):
@@ -18,10 +18,7 @@ class ModelAdder(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        replies = Replies(self)  # its own process, so that a download does not hold up grading
-        replies.arrived.connect(self._on_reply)
-        self.process = replies.process
-        self._request: int | None = None
+        self.jobs = Jobs(self)  # its own process, so that a download does not hold up grading
         self.winner_button = QPushButton("Get the PANDA winners' model…")
         self.winner_button.clicked.connect(lambda: self.add(WINNER))
         folder_button, hub_button = QPushButton("Add from a folder…"), QPushButton("From the Hub…")
@@ -39,7 +36,7 @@ class ModelAdder(QWidget):
             if answer != QMessageBox.StandardButton.Yes:
                 return
         self.complained.emit("")
-        self._request = self.process.install(source)
+        self.jobs.start(Install(source), self._on_reply)
         self._buttons.hide()
         self.activity.show_progress(Progress("Starting", 0))
         self.activity.show()
@@ -53,20 +50,17 @@ class ModelAdder(QWidget):
         if confirmed and name.strip():
             self.add(HUB_PREFIX + name.strip().removeprefix(HUB_PREFIX))
 
-    def _on_reply(self, number: int, reply: Reply) -> None:
-        if number != self._request:
-            return
+    def _on_reply(self, reply: Reply) -> None:
         if isinstance(reply, Progress):
             self.activity.show_progress(reply)
-        elif isinstance(reply, Installed):
-            self._finish()
-            self.added.emit(reply.name)
-        elif isinstance(reply, NoGrade):
-            self._finish()
-            self.complained.emit(reply.message)
+            return
+        self._finish()
+        if isinstance(reply, Returned):
+            self.added.emit(reply.value)
+        else:
+            self.complained.emit(reply.outcome.message)
 
     def _finish(self) -> None:
-        self._request = None
-        self.process.stop()
+        self.jobs.stop()
         self.activity.hide()
         self._buttons.show()

@@ -29,7 +29,7 @@ class ResultView(QWidget):
         self.notes = label("muted")
         parts = self._scope, self.headline, self.cautions, self.summary, self.chart, self._under_chart, self.notes
         stack(self, *parts, spacing=3)
-        session.changed.connect(self._refresh)
+        session.on(self._refresh, session.result_changed, session.drawings_changed, session.cores_changed)
 
     def _refresh(self) -> None:
         state, hidden = self._session.state, self._session.hidden
@@ -47,24 +47,29 @@ class ResultView(QWidget):
 
     def _show_slide(self, state: SlideState) -> None:
         review = state.review
-        if not (result := review.result):
+        if not ((result := review.result) and (outcome := review.outcome)):
             self._show(None)
             return
         notes = "\n".join([*result.remarks, wording.model_line(result.provenance)])
+        cautions = [note for note in outcome.notes if note not in result.remarks]
+        if outcome.key.model_version != self._session.model_version and not state.signed:
+            cautions.append("This result is not from the model that is chosen under Setup.")
         if review.answer:
-            disagreement = wording.disagreement(result.map_score) if review.disagrees and result.map_score else ""
-            self._show(review.answer, caution="\n".join(filter(None, [result.warning, disagreement])), notes=notes)
+            cautions += [wording.disagreement(result.map_score)] if review.disagrees and result.map_score else []
+            self._show(review.answer, caution="\n".join(cautions), notes=notes)
         else:
             areas = wording.pattern_areas(review.measurement) if review.measurement else ""
             advice = "Draw a region under Mark to grade it, or change the specimen under Cores."
-            self._show(None, "Not a needle biopsy", result.warning, f"It gets no slide grade. {areas} {advice}", notes)
+            self._show(
+                None, "Not a needle biopsy", "\n".join(cautions), f"It gets no slide grade. {areas} {advice}", notes
+            )
             self.chart.hide()
 
     def _show_region(self, state: SlideState) -> None:
-        if graded := state.review.area_grade(state.region):
+        if (graded := state.outcome) and graded.status == "graded":
             self._show(
                 graded.answer,
-                wording.area_grade(graded),
+                wording.region_grade(graded),
                 graded.warning,
                 notes=f"Model “{graded.model}”: {graded.validation}",
             )
@@ -96,4 +101,4 @@ class ResultView(QWidget):
     def _leave_region(self) -> None:
         if state := self._session.state:
             state.roi = None
-            self._session.changed.emit()
+            self._session.announce()

@@ -35,7 +35,7 @@ class SpotsView(QWidget):
         self.gallery.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.gallery.itemClicked.connect(lambda item: self._go_to(self.gallery.row(item)))
         stack(self, self._hint, self.gallery)
-        session.changed.connect(self._refresh)
+        session.on(self._refresh, session.result_changed)
 
     def step(self, by: int) -> None:
         if self.spots:

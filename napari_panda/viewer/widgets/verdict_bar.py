@@ -39,7 +39,11 @@ class VerdictBar(QWidget):
         self.comment.returnPressed.connect(self.comment.clearFocus)
         self.signatures = label("signed")
         stack(self, self.signatures, row(self.choice, self.sign_button), row(self.comment, beside_comment))
-        session.changed.connect(self._refresh)
+        session.on(self._refresh, session.result_changed, session.verdicts_changed)
+
+    @property
+    def _can_sign(self) -> bool:
+        return bool(self._session.state and not self._session.state.signed)
 
     def save_comment(self) -> None:
         """As a draft, to the slide and the reviewer that it was typed for."""
@@ -60,7 +64,7 @@ class VerdictBar(QWidget):
         verdicts = review.verdicts if review and not self._session.hidden else []
         set_text(self.signatures, "\n".join(f"✓ {wording.verdict_line(verdict)}" for verdict in verdicts))
         for part in (self.choice, self.comment):
-            part.setEnabled(review is not None)
+            part.setEnabled(self._can_sign)
         self._offer()
 
     def _finding(self) -> str | None:
@@ -74,7 +78,7 @@ class VerdictBar(QWidget):
         agreeing = finding is not None and not self.choice.currentData()
         self.sign_button.setText(f"Agree: {'benign' if finding == '0+0' else finding}" if agreeing else "Sign")
         self.sign_button.setToolTip(html.escape(f"Sign as {self._session.reviewer.name}"))
-        self.sign_button.setEnabled(finding is not None and self._session.review is not None)
+        self.sign_button.setEnabled(finding is not None and self._can_sign)
 
     def _sign(self) -> None:
         if finding := self._finding():

@@ -15,11 +15,14 @@ from qtpy.QtGui import QIcon
 from napari_panda.errors import PandaError
 from napari_panda.export import wording
 from napari_panda.models.distributions import uncertainty
+from napari_panda.review.out_folders import gather_results_below
 from napari_panda.review.worklist import Summary, cases_by_folder, summarise, summary_of
 from napari_panda.sample import slide_title
 from napari_panda.slides.slide import open_slide
+from napari_panda.text import printable
 from napari_panda.viewer.canvas.drawing import pixmap_of
 from napari_panda.viewer.state.session import Session
+from napari_panda.viewer.state.slide_state import SlideState
 
 THUMBNAIL = 52
 ORDERS = {
@@ -31,7 +34,8 @@ TOP = QModelIndex()
 
 
 class WorklistModel(QAbstractListModel):
-    _summarised = Signal(object)
+    _summarised = Signal(object, object)
+    _gathered = Signal()
     _pictured = Signal(object, object)
 
     def __init__(self, session: Session, parent: QObject) -> None:
@@ -47,7 +51,16 @@ class WorklistModel(QAbstractListModel):
         self.readers = [ThreadPoolExecutor(1), ThreadPoolExecutor(1)]  # for summaries, and for thumbnails in view
         self._summarised.connect(self._take_summary)
         self._pictured.connect(self._show_picture)
-        session.changed.connect(self._follow)
+        self._gathered.connect(session.take_in_other_windows)
+        session.on(
+            self._follow,
+            session.result_changed,
+            session.drawings_changed,
+            session.cores_changed,
+            session.verdicts_changed,
+        )
+        session.slides.graded.connect(self._summarise)
+        session.model_changed.connect(self._read_again)
         session.reviewer_changed.connect(self.arrange)
 
     def add(self, paths: list[Path]) -> None:
@@ -56,7 +69,12 @@ class WorklistModel(QAbstractListModel):
             self.paths = [*self.paths, *new]
             self.arrange()
             for path in new:
-                self.readers[0].submit(self._read_summary, path)
+                self.readers[0].submit(self._read_summary, path, self._session.model_version)
+
+    def gather_results(self, folders: list[Path]) -> None:
+        """Of `napari-panda grade`. Call it before `add`, whose summaries then include them."""
+        for folder in folders:
+            self.readers[0].submit(self._gather, folder)
 
     def clear(self) -> None:
         """Only the open slides stay."""
@@ -96,6 +114,11 @@ class WorklistModel(QAbstractListModel):
     def summary(self, path: Path) -> Summary:
         return self.summaries.get(path) or Summary(path)
 
+    def fresh_summary(self, path: Path) -> Summary:
+        """As stored now, with a failure to grade it that only this window knows of."""
+        stored, known = summary_of(path, self._session.model_version), self.summary(path).outcome
+        return stored if stored.outcome or not known or known.is_lasting else replace(stored, outcome=known)
+
     def shown(self, summary: Summary) -> Summary:
         """What the reviewer may see of it, noting that they have."""
         summary = summary.seen_by(self._session.reviewer)
@@ -119,7 +142,8 @@ class WorklistModel(QAbstractListModel):
             return f"{name}\n{'Grading…' if path == self.busy else model}\n{verdict}"
         if role == Qt.ItemDataRole.ToolTipRole:
             shown = self.summary(path).seen_by(self._session.reviewer)
-            return html.escape(f"{path} (case {self.cases[path]}) {shown.problem} {shown.warning}")
+            remark = f"{shown.outcome.message} {shown.warning}" if shown.outcome else ""
+            return html.escape(printable(f"{path} (case {self.cases[path]}) {remark}"))
         if role == Qt.ItemDataRole.DecorationRole:
             if path not in self._icons:
                 self._icons[path] = QIcon(pixmap_of(np.full((THUMBNAIL, THUMBNAIL, 3), 128, np.uint8)))
@@ -130,15 +154,34 @@ class WorklistModel(QAbstractListModel):
     def _follow(self) -> None:
         self.add([state.slide.path for state in self._session.slides.states.values()])
         if state := self._session.state:
-            self.update(replace(summarise(state.review), problem=state.problem.message if state.problem else ""))
+            self._summarise(state)
 
-    def _read_summary(self, path: Path) -> None:
+    def _summarise(self, state: SlideState) -> None:
+        if not state.present.results.picked:
+            self.update(summarise(state.present, self._session.model_version))
+
+    def _read_again(self) -> None:
+        self.summaries = {}
+        self.arrange()
+        for path in self.paths:
+            self.readers[0].submit(self._read_summary, path, self._session.model_version)
+
+    def _gather(self, folder: Path) -> None:
+        gather_results_below(folder)
         with suppress(RuntimeError):  # the panel may be gone by now
-            self._summarised.emit(summary_of(path))
+            self._gathered.emit()
 
-    def _take_summary(self, summary: Summary) -> None:
-        if summary.path not in self.summaries:  # one that is there came from the open slide, and is newer
+    def _read_summary(self, path: Path, model_version: str | None) -> None:
+        with suppress(RuntimeError):
+            if model_version == self._session.model_version:
+                self._summarised.emit(summary_of(path, model_version), model_version)
+
+    def _take_summary(self, summary: Summary, model_version: str | None) -> None:
+        """One that is there already came from the open slide, and is newer."""
+        if model_version == self._session.model_version and summary.path not in self.summaries:
             self.update(summary)
+            if len(self.summaries) == len(self.paths) and self.order != next(iter(ORDERS)):
+                self.arrange()
 
     def _read_picture(self, path: Path) -> None:
         with suppress(PandaError, RuntimeError), open_slide(path) as slide:

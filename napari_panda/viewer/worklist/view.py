@@ -11,9 +11,9 @@ from superqt.utils import qthrottled
 
 from napari_panda.export import wording
 from napari_panda.review.worklist import cases_by_table, summarise_case
-from napari_panda.viewer.state.background import WorklistGrader
 from napari_panda.viewer.state.session import Session
 from napari_panda.viewer.style import even_row, label, link, row, set_text, stack
+from napari_panda.viewer.worklist.grader import WorklistGrader
 from napari_panda.viewer.worklist.model import ORDERS, THUMBNAIL, WorklistModel
 
 MAX_PROBLEMS_TOLD = 3
@@ -51,7 +51,13 @@ class WorklistView(QWidget):
         )
         stack(self, *parts).setContentsMargins(6, 4, 6, 4)
         self.setMinimumWidth(270)
-        for signal in (session.changed, grader.advanced, worklist.modelReset):
+        for signal in (
+            session.slide_changed,
+            session.verdicts_changed,
+            session.cores_changed,
+            grader.advanced,
+            worklist.modelReset,
+        ):
             signal.connect(self._refresh)
         refresh_soon: Callable[[], Any] = qthrottled(self._refresh, REFRESH_MS, parent=self)
         worklist.dataChanged.connect(lambda: refresh_soon())
