@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from napari_panda.grading.decision import likeliest_score, published_grade
 from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score, patterns_of
-from napari_panda.models.distributions import decide_grade, difference_cumulative, label_targets, unsmooth
+from napari_panda.models.distributions import difference_cumulative, label_targets, median_grade, unsmooth
 from napari_panda.models.member import HeadOutput
 
 seeded = settings(derandomize=True, deadline=None)
@@ -34,7 +34,7 @@ def test_cumulative_outputs_become_a_distribution_with_the_same_mean(outputs):
 
 def test_cancer_is_decided_before_the_grade():
     distribution = [0.4, 0.1, 0.25, 0.15, 0.05, 0.05]
-    assert (decide_grade(distribution), decide_grade(distribution, 0.7)) == (2, 0)
+    assert (median_grade(distribution), median_grade(distribution, 0.7)) == (2, 0)
 
 
 @pytest.mark.parametrize("bins", [12, 18, 30, 60])

@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_panda.models.spec import SPEC_FILE, Figure
 from training.errors import TrainingError
+from training.evaluation.wording import CALL_FIGURES
 
 SLIDE_FIGURES = {"qwk": "QWK", "accuracy": "Accuracy", "sensitivity": "Sensitivity", "specificity": "Specificity"}
 TILE_FIGURES = {"cancer_auc": "Tile cancer AUC", "pattern_qwk": "Tile pattern QWK", "accuracy": "Tile accuracy"}
@@ -20,8 +21,10 @@ def new_model_folder(out: Path) -> Path:
 def figures_of(metrics: Mapping[str, Any], slides: str, tiles: str = "") -> tuple[Figure, ...]:
     """`slides` and `tiles` say what was measured, after its count."""
     figures = [
-        Figure(name=name, value=metrics[key], interval=metrics[f"{key}_ci"], measured_on=f"{metrics['n']:,} {slides}")
-        for key, name in SLIDE_FIGURES.items()
+        Figure(
+            name=name, value=metrics[key], interval=metrics.get(f"{key}_ci"), measured_on=f"{metrics['n']:,} {slides}"
+        )
+        for key, name in (SLIDE_FIGURES | CALL_FIGURES).items()
         if metrics.get(key) is not None
     ]
     labs = metrics.get("by_lab", {})

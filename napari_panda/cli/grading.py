@@ -47,6 +47,7 @@ def print_sample() -> None:
         result = grade(slide)
     assert result.answer
     console.print(f"Synthetic sample: {wording.headline(result.answer)}", *wording.cautions(result.answer), sep="\n")
+    console.print(wording.plausible_grades(result.answer))
     for name, probability in zip(wording.GRADE_LABELS, result.answer.distribution, strict=True):
         console.print(f"  {name} {wording.percent(probability):>4} {'#' * round(BAR_WIDTH * probability)}")
     console.print(*result.notes, wording.model_line(result.provenance), f"{wording.RESEARCH_USE}.", sep="\n")

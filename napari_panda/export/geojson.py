@@ -7,26 +7,24 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_panda.export.heatmaps import FINDING_COLOURS, Colour
+from napari_panda.export.heatmaps import FINDING_COLOURS, PATTERN_COLOURS, TO_CHECK, Colour, pattern_or_check
 from napari_panda.export.wording import FINDINGS
 from napari_panda.grading.measurement import Correction
 from napari_panda.grading.result import Grading
 from napari_panda.tissue.outline import cells_outline, drawn_area
 
-PREDICTED = "Predicted pattern"
+PREDICTED_NAMES = {TO_CHECK: "Predicted focus to check"} | {name: f"Predicted pattern {name}" for name in (3, 4, 5)}
 
 
 def to_geojson(mpp: float, result: Grading | None, regions: Mapping[str, Correction]) -> dict[str, Any]:
     """The model's regions are locked, and have classes of their own, apart from the pathologist's."""
     features = []
-    if result and result.tiles.pattern is not None:
-        tiles = result.tiles
-        for pattern in ("3", "4", "5"):
+    if result and (shown := pattern_or_check(tiles := result.tiles)) is not None:
+        for pattern, name in PREDICTED_NAMES.items():
             marked = np.zeros(tiles.grid.shape, bool)
-            marked[tuple(tiles.cells[tiles.pattern == int(pattern)].T)] = True
+            marked[tuple(tiles.cells[shown == pattern].T)] = True
             for outline in shapely.get_parts(cells_outline(marked, tiles.grid)):
-                name = f"{PREDICTED} {pattern}"
-                features.append(_feature(str(uuid.uuid4()), outline, mpp, name, FINDING_COLOURS[pattern], locked=True))
+                features.append(_feature(str(uuid.uuid4()), outline, mpp, name, PATTERN_COLOURS[pattern], locked=True))
     for key, (finding, outline) in _as_shown(regions).items():
         features.append(_feature(key, outline, mpp, FINDINGS[finding], FINDING_COLOURS[finding], locked=False))
     return {"type": "FeatureCollection", "features": features}

@@ -22,6 +22,7 @@ YELLOW: Colour = (255, 225, 0, 255)
 GREEN: Colour = (40, 200, 130, 255)
 BLUE: Colour = (0, 150, 235, 255)
 NAVY: Colour = (0, 20, 90, 255)
+GREY: Colour = (110, 110, 110, 255)
 LEFT_OUT: Colour = (255, 110, 0, 255)
 FOLD_OUTLINE: Colour = (30, 30, 30, 255)
 FINDING_COLOURS: dict[str, Colour] = {
@@ -34,7 +35,8 @@ FINDING_COLOURS: dict[str, Colour] = {
     "perineural": (230, 0, 0, 255),
     "excluded": LEFT_OUT,
 }
-PATTERN_COLOURS = {0: CLEAR, 3: YELLOW, 4: BLUE, 5: NAVY}
+TO_CHECK = 1  # among the patterns' numbers
+PATTERN_COLOURS = {0: CLEAR, TO_CHECK: GREY, 3: YELLOW, 4: BLUE, 5: NAVY}
 OUTLINE_UM = 16
 LONGEST_SIDE = 2048
 RAMP = (CLEAR, YELLOW, GREEN, BLUE, NAVY)
@@ -79,10 +81,12 @@ def _unfamiliar(tiles: TileScores) -> NDArray | None:
     return None if tiles.novelty is None else tiles.novelty > 1
 
 
+def pattern_or_check(tiles: TileScores) -> NDArray | None:
+    return None if tiles.pattern is None else np.where(tiles.to_check, TO_CHECK, tiles.pattern)
+
+
 HEATMAPS = (
-    Heatmap(
-        "Gleason pattern", lambda tiles: tiles.pattern, dict(PATTERN_COLOURS.items()), ("Benign", "3", "4", "5"), True
-    ),
+    Heatmap("Gleason pattern", pattern_or_check, dict(PATTERN_COLOURS.items()), ("None", "Check", "3", "4", "5"), True),
     Heatmap("Cancer probability", lambda tiles: tiles.cancer, _ramp(0.2, 1), ("0%", "50%", "100%")),
     Heatmap("Expected grade", lambda tiles: tiles.expected_grade, _ramp(0.3, 5), tuple("012345")),
     Heatmap("Uncertainty", lambda tiles: tiles.uncertainty, _ramp(0.3, 1), ("Sure", "Unsure")),

@@ -14,7 +14,7 @@ from typing import Any
 import shapely
 
 from napari_panda.errors import ReviewError
-from napari_panda.export.geojson import PREDICTED
+from napari_panda.export.geojson import PREDICTED_NAMES
 from napari_panda.grading.measurement import Correction, Finding
 from napari_panda.slides.slide import Slide
 from napari_panda.tissue.outline import drawn_area
@@ -48,7 +48,7 @@ def read_geojson(path: Path, slide: Slide) -> tuple[dict[str, Correction], Count
             name = _class_name(feature.get("properties") or {})
             if _is_detection(feature):
                 skipped["cells and other detections"] += 1
-            elif name.startswith(PREDICTED):
+            elif name.startswith(tuple(PREDICTED_NAMES.values())):
                 skipped["the model's own"] += 1
             elif not (findings := _findings(name)):
                 skipped[f"class “{name or 'none'}”"] += 1

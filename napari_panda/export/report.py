@@ -11,7 +11,7 @@ import jinja2
 from PIL import Image, ImageDraw
 
 from napari_panda.export import wording
-from napari_panda.export.heatmaps import FINDING_COLOURS
+from napari_panda.export.heatmaps import FINDING_COLOURS, GREY
 from napari_panda.export.pictures import overview_picture, spot_picture
 from napari_panda.grading.spots import suspicious_spots
 from napari_panda.review.entries import VERDICTS
@@ -98,7 +98,8 @@ def _uri(picture: Image.Image, kind: str = "JPEG") -> str:
 def _render(template: str, **values: object) -> str:
     loader = jinja2.PackageLoader("napari_panda.export")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    swatches = {name: "#{:02x}{:02x}{:02x}".format(*colour) for name, colour in FINDING_COLOURS.items()}
+    colours = FINDING_COLOURS | {"check": GREY}
+    swatches = {name: "#{:02x}{:02x}{:02x}".format(*colour) for name, colour in colours.items()}
     shared = {"words": wording, "verdicts": VERDICTS, "bar": _bar, "columns": _columns, "swatches": swatches}
     made = f"napari-panda {version('napari-panda')}, {datetime.now():%Y-%m-%d %H:%M}"
     return environment.get_template(template).render(**shared, **values, made=made)

@@ -16,6 +16,11 @@ RESEARCH_USE = "Research use, not for diagnosis"
 GRADE_LABELS = ("Benign", "ISUP 1", "ISUP 2", "ISUP 3", "ISUP 4", "ISUP 5")
 SCORE_LABELS = ("", "3+3", "3+4", "4+3", "8", "9–10")
 NO_GRADE_LINES: dict[str | None, str] = {"unknown_spacing": "Needs its pixel size", "not_a_biopsy": "No slide grade"}
+NOT_RULED_OUT = "Cancer not ruled out"
+DOUBTS = {
+    "incomplete": "Not all of the tissue was seen.",
+    "unfamiliar": "The tissue is not known to be like the model's training data.",
+}
 FINDINGS: dict[Finding, str] = {
     "benign": "Benign",
     "3": "Gleason pattern 3",
@@ -34,16 +39,26 @@ def percent(probability: float) -> str:
 
 
 def headline(answer: GradePrediction) -> str:
-    grade = f"ISUP grade {answer.isup}" if answer.isup else "Benign"
-    return grade if answer.gleason in (None, BENIGN) else f"{grade} · Gleason {answer.gleason}"
+    if answer.call != "cancer":
+        return short_grade(answer)
+    return f"ISUP grade {answer.isup}" + f" · Gleason {answer.gleason}" * bool(answer.gleason)
 
 
 def short_grade(answer: GradePrediction) -> str:
+    if answer.call == "indeterminate":
+        return NOT_RULED_OUT
     return GRADE_LABELS[answer.isup] if answer.gleason in (None, BENIGN) else short_score(answer.gleason)
 
 
+def plausible_grades(answer: GradePrediction) -> str:
+    low, high = answer.isup_range
+    first = f"ISUP {low}" if low else "no cancer"
+    return f"Plausible: {first}" + f" to {high if low else GRADE_LABELS[high]}" * (high > low)
+
+
 def short_score(score: str) -> str:
-    return "Benign" if score == BENIGN else f"{score} (ISUP {ISUP_OF_SCORE[score]})"
+    """Of a map, which alone never makes tissue benign."""
+    return "No tumour marked" if score == BENIGN else f"{score} (ISUP {ISUP_OF_SCORE[score]})"
 
 
 def chances(answer: GradePrediction) -> str:
@@ -52,6 +67,8 @@ def chances(answer: GradePrediction) -> str:
 
 def cautions(answer: GradePrediction) -> list[str]:
     """Where the headline alone would mislead."""
+    if answer.call == "indeterminate":
+        return [f"{_why_not_benign(answer)} Check the most suspicious spots."]
     lines = []
     if (rival := answer.close_call) is not None:
         if 0 in (rival, answer.isup):
@@ -63,6 +80,14 @@ def cautions(answer: GradePrediction) -> list[str]:
     elif answer.isup and np.argmax(answer.distribution) == 0:
         lines.append("Benign has the longest bar, but the cancer grades together are likelier.")
     return lines
+
+
+def _why_not_benign(answer: GradePrediction) -> str:
+    if answer.rule_out is None:
+        return "No cancer was found, but this model cannot rule it out."
+    if answer.doubt:
+        return f"No cancer was found. {DOUBTS[answer.doubt]}"
+    return f"This model rules cancer out only under a probability of {percent(answer.rule_out)}."
 
 
 def one_line(answer: GradePrediction) -> str:
@@ -158,7 +183,8 @@ def case_lines(case: CaseSummary) -> list[str]:
     if case.cores:
         lines.append(f"Cancer in {case.positive_cores} of {case.cores} cores{' (provisional)' * case.provisional}.")
     if case.highest_predicted is not None:
-        lines.append(f"The model's highest: {GRADE_LABELS[case.highest_predicted]}.")
+        unsure = case.not_ruled_out and not case.highest_predicted
+        lines.append(f"The model's highest: {NOT_RULED_OUT if unsure else GRADE_LABELS[case.highest_predicted]}.")
     if case.incomplete:
         lines.append(f"⚠ On {case.incomplete} of {case.slides} slides, some tissue was not graded.")
     return lines

@@ -7,56 +7,64 @@ import numpy as np
 
 from napari_panda.grading.gleason import ISUP_OF_SCORE, biopsy_score, patterns_of, scores_of
 from napari_panda.grading.passes import Pass
-from napari_panda.grading.result import GradePrediction
-from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated, decide_grade, expected_grade
+from napari_panda.grading.result import Doubt, GradePrediction
+from napari_panda.models.distributions import PATTERNS, Probabilities, expected_grade
 from napari_panda.models.member import HeadOutput
-from napari_panda.models.model import Model
 from napari_panda.models.spec import Calibration
 
 # How often each score occurs among PANDA's slides of its grade.
 SCORE_PRIOR = {"4+4": 0.90, "3+5": 0.06, "5+3": 0.04, "4+5": 0.69, "5+4": 0.20, "5+5": 0.11}
 
 
-def decide(model: Model, passes: Sequence[Pass], pattern_areas: Sequence[float] | None) -> GradePrediction:
+def decide(
+    calibration: Calibration,
+    passes: Sequence[Pass],
+    pattern_areas: Sequence[float] | None,
+    doubt: Doubt | None = None,
+) -> GradePrediction:
     """`passes` are those with graders. `pattern_areas` is from the model's own pattern head, if it has one."""
-    operating_point = model.spec.calibration.operating_point
     outputs = first_outputs = [output for current in passes for output in current.outputs[0]]
     seen = min(current.first_output_mm2 / current.planned_mm2 for current in passes)
-    if decide_grade(model.calibrate(mean_grade(outputs)), operating_point) == 0:
+    if calibration.grade(mean_grade(outputs)) == 0:
         # Benign must hold for every mosaic, so the most suspicious one speaks for the slide.
-        worst = [min(current.outputs, key=lambda mosaic: mean_grade(mosaic)[0]) for current in passes]
+        worst = [min(one.outputs, key=lambda mosaic: calibration.applied(mean_grade(mosaic))[0]) for one in passes]
         outputs = [output for mosaic in worst for output in mosaic]
         seen = min(1 - current.lost_mm2 / current.planned_mm2 for current in passes)
-    distribution, curve = model.calibrate(mean_grade(outputs)), mean_curve(outputs)
-    isup = decide_grade(distribution, operating_point)
+    output, curve = mean_grade(outputs), mean_curve(outputs)
+    isup = int(calibration.grade(output))
     return GradePrediction(
         isup=isup,
         gleason=likeliest_score(isup, outputs, pattern_areas),
-        distribution=tuple(distribution.tolist()),
-        uncalibrated=tuple(mean_grade(outputs).tolist()),
-        members=tuple(tuple(model.calibrate(output.grade).tolist()) for output in outputs),
+        distribution=tuple(calibration.applied(output).tolist()),
+        uncalibrated=tuple(output.tolist()),
+        members=tuple(tuple(calibration.applied(one.grade).tolist()) for one in outputs),
         curve=None if curve is None else tuple(curve.tolist()),
         published_grade=published_grade(first_outputs),
         tissue_seen=round(seen, 4),
-        operating_point=operating_point,
+        operating_point=calibration.operating_point,
+        rule_out=calibration.rule_out,
+        range_level=calibration.range_level,
+        doubt="incomplete" if round(seen, 4) < 1 else doubt,
     )
 
 
 def recalibrated(prediction: GradePrediction, calibration: Calibration) -> GradePrediction:
     """What the same outputs mean under another calibration. A Gleason score is kept while its grade is."""
-    distribution = calibrated(np.array(prediction.uncalibrated), calibration.temperature, calibration.bias)
-    isup = decide_grade(distribution, calibration.operating_point)
+    output = np.array(prediction.uncalibrated)
+    isup = int(calibration.grade(output))
     return replace(
         prediction,
         isup=isup,
         gleason=prediction.gleason if isup == prediction.isup else None,
-        distribution=tuple(distribution.tolist()),
+        distribution=tuple(calibration.applied(output).tolist()),
         operating_point=calibration.operating_point,
+        rule_out=calibration.rule_out,
+        range_level=calibration.range_level,
     )
 
 
 def mean_grade(outputs: Sequence[HeadOutput]) -> Probabilities:
-    return np.mean([output.grade for output in outputs], axis=0)
+    return np.average([output.grade for output in outputs], axis=0, weights=[output.weight for output in outputs])
 
 
 def mean_curve(outputs: Sequence[HeadOutput]) -> Probabilities | None:

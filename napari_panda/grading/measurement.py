@@ -7,10 +7,9 @@ from typing import Literal
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from napari_panda.grading.gleason import BENIGN, ISUP_OF_SCORE, biopsy_score
-from napari_panda.grading.tile_scores import TileScores
+from napari_panda.grading.tile_scores import MIN_PATTERN_MM2, TileScores
 from napari_panda.tissue.cores import Core, level_sets, nearest_core
 from napari_panda.tissue.grid import Grid
 from napari_panda.tissue.mask import TissueMask
@@ -19,7 +18,6 @@ from napari_panda.tissue.outline import covered_cells
 Finding = Literal["benign", "3", "4", "5", "cribriform", "intraductal", "excluded", "perineural"]
 Correction = tuple[Finding, shapely.Geometry]
 FEATURES: tuple[Finding, ...] = ("cribriform", "intraductal", "perineural")
-MIN_PATTERN_MM2 = 0.05  # of a predicted focus, and of a predicted pattern in a core; less is shown but not counted
 SAMPLE_UM = 16.0
 MAX_SAMPLES = 300_000
 STEP_UM = 40.0  # along the axis
@@ -114,12 +112,10 @@ class TissueMap:
         if tiles is None or tiles.pattern is None:
             return np.zeros(len(self._points), np.int8)
         image = np.zeros(tiles.grid.shape, np.int8)
-        image[tuple(tiles.cells.T)] = tiles.pattern
-        foci, _ = ndimage.label(image, np.ones((3, 3)))
-        image[np.bincount(foci[tuple(tiles.cells.T)], tiles.area_mm2)[foci] < MIN_PATTERN_MM2] = 0
+        image[tuple(tiles.cells.T)] = tiles.pattern * tiles.in_foci if tiles.assigned is None else tiles.assigned
         columns, rows = ((self._points - (tiles.grid.x, tiles.grid.y)) // tiles.grid.cell_um).astype(int).T
         patterns = image[rows.clip(0, tiles.grid.rows - 1), columns.clip(0, tiles.grid.columns - 1)]
-        for own in self._pooled:
+        for own in self._pooled if tiles.assigned is None else ():
             areas = np.bincount(patterns[own], self._areas[own], 6)
             counted = [pattern for pattern in (3, 4, 5) if areas[pattern] >= MIN_PATTERN_MM2]
             if not counted and areas[3:].sum() >= MIN_PATTERN_MM2:

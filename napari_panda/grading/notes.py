@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from napari_panda.grading.measurement import MIN_PATTERN_MM2
 from napari_panda.grading.result import Provenance
-from napari_panda.grading.tile_scores import TileScores
+from napari_panda.grading.tile_scores import MIN_PATTERN_MM2, TileScores
 from napari_panda.tissue.mask import LEFT_OUT_NAMES, SPOILT, Area, TissueMask
 
 NOTABLE_MM2 = 0.05

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -63,7 +64,7 @@ class Pass:
                 self._features.setdefault(member, []).append(embedded[member][torch.tensor(readable)])
             patterns = _mean([member.patterns(embedded[member]) for member in self.mappers])
             grades = _mean([member.tile_grades(embedded[member]) for member in self.graders])
-            novelty = _mean([member.novelty(embedded[member]) for member in self.graders])
+            novelty = _mean([member.novelty(embedded[member]) for member in self.graders or self.mappers])
             yield batch.stop / len(self.plan.cells), self._record(batch, readable, patterns, grades, novelty)
         self._require_tiles(slide)
         self._judge_bag()
@@ -94,7 +95,7 @@ class Pass:
         for tiles, readable in read_tiles(slide, self.plan, size, first):
             yield slice(start, start := start + len(tiles)), tiles, readable
 
-    def _record(self, batch: slice, readable: NDArray[np.bool_], *columns: Probabilities | None) -> TileScores:
+    def _record(self, batch: slice, readable: NDArray[np.bool_], *columns: Any) -> TileScores:
         scores = TileScores(self.plan.grid, self.plan.cells[batch], self.plan.tissue[batch], *columns)
         self.scores.append(scores[readable & (scores.tissue > 0)])
         return self.scores[-1]

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from napari_panda.errors import ModelError, RefusedError
 from napari_panda.grading.decision import decide
-from napari_panda.grading.notes import notes_on, spoilt_tissue_warning
+from napari_panda.grading.notes import NOTABLE_UNFAMILIAR_SHARE, notes_on, spoilt_tissue_warning
 from napari_panda.grading.passes import Pass
-from napari_panda.grading.result import GradePrediction, Grading, Progress, Provenance
+from napari_panda.grading.result import Doubt, GradePrediction, Grading, Progress, Provenance
 from napari_panda.grading.tile_scores import TileScores, joined, overlaid
 from napari_panda.models.member import Member
 from napari_panda.models.model import Model, by_tiling, cached_model, load_model
@@ -51,7 +51,7 @@ def grade_steps(
     """Yields Progress, and last the Grading. Stop iterating to cancel.
 
     `region`, in µm, is graded alone. `specimen` replaces what the tissue's shape suggests.
-    `grade_only` skips the cores, and the pattern map that a model without one would borrow.
+    `grade_only` skips the cores, and a borrowed pattern map unless that is needed to tell unfamiliar tissue.
     `find_tissue` can be replaced by a cached version.
     """
     graders = [member for member in model.members if member.spec.network.slide_head]
@@ -64,7 +64,8 @@ def grade_steps(
     mask = find_tissue(slide) if region is None else restricted(find_tissue(slide), region)
     if not mask.tissue_mm2:
         raise RefusedError("There is no tissue in that region.", "no_tissue")
-    pattern_model, mappers = _mappers(slide, model, borrow=not grade_only)
+    knows_its_tissue = any(member.detects_novelty for member in graders)
+    pattern_model, mappers = _mappers(slide, model, borrow=not (grade_only and knows_its_tissue))
     groups = by_tiling(dict.fromkeys(mappers + graders))
     passes: list[Pass] = []
     for tiling, group in groups.items():
@@ -78,14 +79,16 @@ def grade_steps(
     own_tiles = tiles if pattern_model is model else None
     lost_mm2 = max(current.lost_mm2 for current in passes) + mask.mm2(Area.UNREADABLE)
     passes = [current for current in passes if current.graders]
-    prediction = decide(model, passes, own_tiles.pattern_areas_mm2 if own_tiles else None) if passes else None
+    warning = spoilt_tissue_warning(mask, lost_mm2)
+    judge = partial(decide, model.spec.calibration, doubt=_doubt(tiles, warning))
+    prediction = judge(passes, own_tiles.pattern_areas_mm2 if own_tiles else None) if passes else None
     _refuse_if_too_damaged(slide, prediction, lost_mm2, mask)
     pieces, provenance = tissue_pieces(mask), _provenance(slide, model, pattern_model, specimen is not None)
     specimen = specimen or ("biopsy" if region else suggest_specimen(pieces))
     cores = find_cores(pieces) if specimen == "biopsy" and not (grade_only or region) else []
     cores = with_levels(cores, mask.appearance) if mask.appearance and len(cores) > 1 else cores
     core_answers = [
-        prediction if len(cores) == 1 else _core_answer(model, passes, own_tiles, partial(_in_core, cores, number))
+        prediction if len(cores) == 1 else _core_answer(judge, passes, own_tiles, partial(_in_core, cores, number))
         for number in range(len(cores))
     ]
     yield Grading(
@@ -97,8 +100,15 @@ def grade_steps(
         mask=replace(mask, appearance=None),
         remarks=tuple(notes_on(provenance, slide.stated_mpp, mask, tiles, prediction.tissue_seen if prediction else 1)),
         provenance=provenance,
-        warning=spoilt_tissue_warning(mask, lost_mm2),
-    )
+        warning=warning,
+    ).as_specimen(specimen)
+
+
+def _doubt(tiles: TileScores, warning: str) -> Doubt | None:
+    """Tissue that no network could check for novelty counts as unfamiliar."""
+    if warning:
+        return "incomplete"
+    return "unfamiliar" if tiles.novelty is None or tiles.unfamiliar_share >= NOTABLE_UNFAMILIAR_SHARE else None
 
 
 def _in_core(cores: list[Core], number: int, grid: Grid, cells: Cells) -> NDArray[np.bool_]:
@@ -106,7 +116,10 @@ def _in_core(cores: list[Core], number: int, grid: Grid, cells: Cells) -> NDArra
 
 
 def _core_answer(
-    model: Model, passes: list[Pass], tiles: TileScores | None, chosen: Callable[[Grid, Cells], NDArray]
+    judge: Callable[..., GradePrediction],
+    passes: list[Pass],
+    tiles: TileScores | None,
+    chosen: Callable[[Grid, Cells], NDArray],
 ) -> GradePrediction | None:
     """None for a core too small for a tile, or one that looks benign but was only partly read.
 
@@ -117,7 +130,7 @@ def _core_answer(
     parts = [part for current in passes if (part := current.part(chosen))]
     if not parts:
         return None
-    answer = decide(model, parts, tiles[chosen(tiles.grid, tiles.cells)].pattern_areas_mm2 if tiles else None)
+    answer = judge(parts, tiles[chosen(tiles.grid, tiles.cells)].pattern_areas_mm2 if tiles else None)
     return None if answer.isup == 0 and answer.tissue_seen < 1 else answer
 
 

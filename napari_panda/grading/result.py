@@ -1,23 +1,20 @@
 """What grading yields. Nothing here needs torch, so results can cross to a process that lacks it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, Self
 
 from napari_panda.grading.gleason import ISUP_OF_SCORE
 from napari_panda.grading.measurement import Measurement, TissueMap
+from napari_panda.grading.pattern_map import following
 from napari_panda.grading.tile_scores import TileScores
-from napari_panda.models.distributions import expected_grade
+from napari_panda.models.distributions import expected_grade, grade_range
 from napari_panda.tissue.cores import Core, Specimen
 from napari_panda.tissue.mask import TissueMask
 
 CLOSE_MARGIN = 0.15
-
-
-@dataclass(frozen=True)
-class Progress:
-    step: str
-    done: float  # 0 to 1
-    tiles: TileScores | None = None  # only those just finished
+Call = Literal["benign", "indeterminate", "cancer"]
+Doubt = Literal["incomplete", "unfamiliar"]
 
 
 @dataclass(frozen=True)
@@ -33,12 +30,27 @@ class GradePrediction:
     published_grade: int  # decoded as in the papers, for reproducing their tables
     tissue_seen: float  # the share of the tissue that the grade rests on
     operating_point: float
+    rule_out: float | None = None  # the model's threshold; without one it calls nothing benign
+    range_level: float | None = None  # the model's; see distributions.plausibility
+    doubt: Doubt | None = None  # what about this tissue keeps cancer from being ruled out
 
     def __post_init__(self) -> None:
         """A stored answer may be damaged."""
         sizes = {len(shares) for shares in (self.distribution, self.uncalibrated, *self.members)}
         if self.isup not in range(6) or self.gleason not in (None, *ISUP_OF_SCORE) or sizes != {6}:
             raise ValueError("it is not a grade")
+
+    @property
+    def call(self) -> Call:
+        """Benign only where cancer is ruled out. Grade 0 is otherwise indeterminate."""
+        if self.isup:
+            return "cancer"
+        return "benign" if not self.doubt and self.cancer_probability < (self.rule_out or 0) else "indeterminate"
+
+    @property
+    def isup_range(self) -> tuple[int, int]:
+        """The lowest and the highest grade of the run that holds the true one 90% of the time."""
+        return grade_range(self.distribution, self.isup, self.range_level)
 
     @property
     def cancer_probability(self) -> float:
@@ -56,11 +68,19 @@ class GradePrediction:
     @property
     def close_call(self) -> int | None:
         """The grade that was nearly chosen instead, if there is one."""
-        best, second, *_ = sorted(range(1, 6), key=lambda grade: -self.distribution[grade])
+        rival = max((grade for grade in range(1, 6) if grade != self.isup), key=self.distribution.__getitem__)
         point = self.operating_point
         if abs(self.cancer_probability - point) < CLOSE_MARGIN * 2 * min(point, 1 - point):
-            return 0 if self.isup else best
-        return second if self.isup and self.distribution[best] - self.distribution[second] < CLOSE_MARGIN else None
+            return 0 if self.isup else rival
+        return rival if self.isup and self.distribution[self.isup] - self.distribution[rival] < CLOSE_MARGIN else None
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: str
+    done: float  # 0 to 1
+    tiles: TileScores | None = None  # only those just finished
+    provisional: GradePrediction | None = None  # from the members that have run so far; never called benign
 
 
 @dataclass(frozen=True)
@@ -82,9 +102,7 @@ class Provenance:
 class Grading:
     """`isup`, `gleason` and `distribution` are None for a specimen that is not a needle biopsy."""
 
-    prediction: (
-        GradePrediction | None
-    )  # on all the tissue, whatever the specimen; None for a model without a slide head
+    prediction: GradePrediction | None  # on all the tissue, whatever the specimen; None without a slide head
     specimen: Specimen
     tiles: TileScores
     cores: tuple[Core, ...]
@@ -115,6 +133,18 @@ class Grading:
     def distribution(self) -> tuple[float, ...] | None:
         return self.answer.distribution if self.answer else None
 
+    def as_specimen(self, specimen: Specimen) -> Self:
+        """A biopsy's map follows its answer. Another specimen has no answer, so its map stands alone."""
+        tiles, answer = replace(self.tiles, assigned=None), self.prediction
+        if answer and specimen == "biopsy":
+            tiles = following(tiles, answer.isup, answer.gleason)
+        return replace(self, specimen=specimen, tiles=tiles)
+
+    @cached_property
+    def as_other_specimen(self) -> Self:
+        """As it stands once the user has corrected the kind of specimen."""
+        return self.as_specimen("other" if self.specimen == "biopsy" else "biopsy")
+
     @cached_property
     def tissue_map(self) -> TissueMap:
         return TissueMap(self.mask, self.tiles, self.cores)
@@ -126,5 +156,5 @@ class Grading:
 
     @property
     def map_score(self) -> str | None:
-        """The Gleason rule over the pattern map, which can differ from the slide head's `gleason`."""
+        """The Gleason rule over the pattern map."""
         return self.measurement.score if self.specimen == "biopsy" and self.tiles.patterns is not None else None

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from napari_panda.models import distributions
 from napari_panda.models.distributions import PATTERNS, Probabilities
 from napari_panda.tissue.grid import Cells, Grid
 
 SCORES = ("patterns", "grades", "novelty")
+MIN_PATTERN_MM2 = 0.05  # of a predicted focus that counts as tumour
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class TileScores:
     patterns: Probabilities | None  # (n, 4): benign, 3, 4, 5
     grades: Probabilities | None  # (n, 6): the slide head on each tile alone; approximate
     novelty: Probabilities | None = None  # (n,): above 1, a tile is unlike the model's training data
+    assigned: NDArray[np.int8] | None = None  # (n,): the pattern that it counts as, in a map that follows an answer
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -32,7 +35,8 @@ class TileScores:
     @property
     def columns(self) -> dict[str, Any]:
         """The arrays with one row a tile, as far as the model gives them."""
-        return {name: part for name in ("cells", "tissue", *SCORES) if (part := getattr(self, name)) is not None}
+        names = "cells", "tissue", *SCORES, "assigned"
+        return {name: part for name in names if (part := getattr(self, name)) is not None}
 
     @property
     def bounds(self) -> NDArray[np.float64]:
@@ -57,11 +61,24 @@ class TileScores:
         return None if self.grades is None else distributions.expected_grade(self.grades)
 
     @property
-    def pattern(self) -> NDArray[np.int_] | None:
-        """0 where cancer is less likely than not, and otherwise the likeliest of 3, 4 and 5."""
-        if self.patterns is None:
-            return None
+    def pattern(self) -> NDArray[np.integer] | None:
+        """0, 3, 4 or 5, as assigned. A map that stands alone gives the likeliest, where cancer is likelier than not."""
+        if self.patterns is None or self.assigned is not None:
+            return self.assigned
         return np.where(self.cancer < 0.5, 0, 3 + self.patterns[:, 1:].argmax(axis=1))
+
+    @property
+    def to_check(self) -> NDArray[np.bool_]:
+        """Tiles that look like cancer, but count as no tumour."""
+        return np.zeros(len(self), bool) if self.assigned is None else (self.cancer >= 0.5) & (self.assigned == 0)
+
+    @property
+    def in_foci(self) -> NDArray[np.bool_]:
+        """Tiles where cancer is likelier than not, in a group that is large enough to count."""
+        image, places = np.zeros(self.grid.shape, bool), tuple(self.cells.T)
+        image[places] = self.cancer >= 0.5
+        foci = ndimage.label(image, np.ones((3, 3)))[0][places]
+        return (foci > 0) & (np.bincount(foci, self.area_mm2)[foci] >= MIN_PATTERN_MM2)
 
     @property
     def pattern_areas_mm2(self) -> list[float] | None:

@@ -3,7 +3,7 @@
 Every function takes any leading axes; the last one is the distribution.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -15,6 +15,7 @@ GRADES = np.arange(6)
 PATTERNS = (0, 3, 4, 5)  # 0 is benign
 PROBABILITY_FLOOR = 2e-3
 UNSMOOTHING_STEPS = 60
+RANGE_COVERAGE = 0.9
 
 
 @cache
@@ -47,10 +48,36 @@ def calibrated(distribution: Probabilities, temperature: float, bias: ArrayLike)
     return softmax(np.log(distribution + PROBABILITY_FLOOR) / temperature + np.asarray(bias), axis=-1)
 
 
-def decide_grade(distribution: ArrayLike, operating_point: float = 0.5) -> int:
-    """Benign when cancer is less likely than the operating point, and otherwise the likeliest of grades 1–5."""
-    cancer = np.asarray(distribution)[1:]
-    return 0 if cancer.sum() < operating_point else 1 + int(cancer.argmax())
+def from_score(score: ArrayLike, logits: Mapping[float, Sequence[float]]) -> Probabilities:
+    """The distribution for a continuous grade, from the logits at a few such grades."""
+    knots = sorted(logits)
+    columns = np.transpose([logits[knot] for knot in knots])
+    return softmax(np.stack([np.interp(np.asarray(score), knots, column) for column in columns], axis=-1), axis=-1)
+
+
+def median_grade(distribution: ArrayLike, operating_point: float = 0.5) -> NDArray[np.int_]:
+    """0 when cancer is less likely than the operating point, and otherwise the median, at least 1."""
+    shares = np.asarray(distribution)
+    median = (shares.cumsum(axis=-1) < 0.5).sum(axis=-1)
+    return np.where(shares[..., 1:].sum(axis=-1) < operating_point, 0, median.clip(1, 5))
+
+
+def plausibility(distribution: ArrayLike, grade: ArrayLike) -> Probabilities:
+    """For each grade, the highest level at which it is still in the range around the chosen `grade`.
+
+    A range holds the chosen grade, every grade whose probability reaches the level, and all between them.
+    """
+    peaks = np.where(np.asarray(grade)[..., None] == GRADES, 1.0, distribution)
+    return np.minimum(np.maximum.accumulate(peaks, -1), np.maximum.accumulate(peaks[..., ::-1], -1)[..., ::-1])
+
+
+def grade_range(distribution: ArrayLike, grade: int, level: float | None) -> tuple[int, int]:
+    """The lowest and highest plausible grade. Without a fitted `level`, the run that holds 90% of the distribution."""
+    levels, shares = plausibility(distribution, grade), np.asarray(distribution)
+    if level is None:
+        level = max((one for one in levels if shares[levels >= one].sum() >= RANGE_COVERAGE), default=0.0)
+    inside = np.flatnonzero(levels >= level)
+    return int(inside[0]), int(inside[-1])
 
 
 def expected_grade(distribution: ArrayLike) -> Probabilities:

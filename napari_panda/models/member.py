@@ -31,6 +31,7 @@ class HeadOutput:
     grade: Probabilities  # of ISUP 0–5
     primary: Probabilities | None  # of benign, 3, 4, 5
     curve: Probabilities | None  # the LDL output for the grade
+    weight: float = 1.0  # its member's say in the ensemble
 
 
 class Member:
@@ -65,6 +66,10 @@ class Member:
         features = torch.stack(views).mean(dim=0)
         return features[:1], features[1:]
 
+    @property
+    def detects_novelty(self) -> bool:
+        return self._familiarity is not None
+
     def novelty(self, features: Tensor) -> Probabilities | None:
         """None for a member that does not record what it learned from."""
         return _numbers(self._familiarity.novelty(features)) if self._familiarity else None
@@ -76,7 +81,8 @@ class Member:
     def head_output(self, features: Tensor, tissue: NDArray[np.float32]) -> HeadOutput:
         """On a bag of tiles, or on one mosaic."""
         batch = self._outputs(features[None], torch.tensor(tissue, device=self.device)[None])
-        return HeadOutput(batch.grade[0], *(None if part is None else part[0] for part in (batch.primary, batch.curve)))
+        primary, curve = (None if part is None else part[0] for part in (batch.primary, batch.curve))
+        return HeadOutput(batch.grade[0], primary, curve)
 
     def tile_grades(self, features: Tensor) -> Probabilities:
         """(tiles, 6): the slide head's view of each tile alone."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_panda.errors import ModelError, RefusedError
-from napari_panda.models.distributions import PATTERNS, Probabilities, calibrated
+from napari_panda.models.distributions import PATTERNS, Probabilities
 from napari_panda.models.member import Member
 from napari_panda.models.runtime.devices import choose_device
 from napari_panda.models.spec import model_version, read_spec
@@ -30,9 +30,6 @@ class Model:
             Member(folder, member, self.device, fast, len(self.spec.members)) for member in self.spec.members
         ]
         self.version = model_version(folder)
-
-    def calibrate(self, distribution: Probabilities) -> Probabilities:
-        return calibrated(distribution, self.spec.calibration.temperature, self.spec.calibration.bias)
 
     def check_resolution(self, mpp: float) -> None:
         if mpp > self.spec.coarsest_mpp:

@@ -7,14 +7,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, ValidationError, model_validator
 
 from napari_panda.errors import ModelError
+from napari_panda.models.distributions import Probabilities, calibrated, expected_grade, from_score, median_grade
 from napari_panda.tissue.tiles import Tiling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPEC_FILE = "model.json"
 LARGEST_SPEC_BYTES = 64 * 2**20
+Six = tuple[float, float, float, float, float, float]
 Width = Annotated[int, Field(ge=1, le=8192)]
 
 
@@ -84,10 +88,27 @@ class MemberSpec(Strict):
 
 
 class Calibration(Strict):
+    """How the members' mean output becomes an answer."""
+
+    score_map: dict[float, Six] = {}  # logits at a few mean grades; if given, only the output's mean is used
     temperature: PositiveFloat = 1.0
-    bias: tuple[float, float, float, float, float, float] = (0.0,) * 6
-    operating_point: float = Field(0.5, gt=0, lt=1)
+    bias: Six = (0.0,) * 6
+    decoding: Literal["median", "rounded_mean"] = "median"  # a fetched model keeps its authors' own
+    operating_point: float = Field(0.5, gt=0, lt=1)  # of median decoding
+    rule_out: float | None = Field(None, ge=0, le=1)  # only under this probability of cancer is a slide benign
+    range_level: float | None = Field(None, ge=0, le=1)  # see distributions.plausibility
     fitted_on: str = ""  # empty for an uncalibrated model
+
+    def mapped(self, output: Probabilities) -> Probabilities:
+        return from_score(expected_grade(output), self.score_map) if self.score_map else output
+
+    def applied(self, output: Probabilities) -> Probabilities:
+        return calibrated(self.mapped(output), self.temperature, self.bias)
+
+    def grade(self, output: Probabilities) -> NDArray[np.int_]:
+        if self.decoding == "rounded_mean":
+            return np.round(expected_grade(output)).astype(int)
+        return median_grade(self.applied(output), self.operating_point)
 
 
 class TrainingData(Strict):
@@ -107,7 +128,7 @@ class Figure(Strict):
 
 
 class ModelSpec(Strict):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     name: str
     description: str = ""
     licence: str

@@ -19,6 +19,7 @@ from napari_panda.errors import ReviewError
 from napari_panda.grading.gleason import ISUP_OF_SCORE
 from napari_panda.grading.result import GradePrediction, Grading, Provenance
 from napari_panda.grading.tile_scores import SCORES, TileScores
+from napari_panda.models.distributions import PATTERNS
 from napari_panda.results.outcome import Outcome
 from napari_panda.tissue.cores import Core, Specimen
 from napari_panda.tissue.grid import Grid
@@ -27,6 +28,7 @@ from napari_panda.tissue.outline import stored_area
 
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 2**29
+WHOLE_NUMBERS = {"cells": "i4", "assigned": "i1"}
 DAMAGE = (ValueError, LookupError, TypeError, EOFError, MemoryError, NotImplementedError, RuntimeError)
 
 
@@ -82,7 +84,7 @@ def pack(outcome: Outcome) -> bytes:
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header_of(outcome)).encode(), np.uint8)}
     if result := outcome.grading:
         arrays["mask"] = result.mask.areas
-        arrays |= {name: part.astype("i4" if name == "cells" else "f4") for name, part in result.tiles.columns.items()}
+        arrays |= {name: part.astype(WHOLE_NUMBERS.get(name, "f4")) for name, part in result.tiles.columns.items()}
     np.savez_compressed(file := io.BytesIO(), **arrays)
     return file.getvalue()
 
@@ -128,6 +130,10 @@ def to_grading(
         for name, width in zip(SCORES, ([4], [6], []), strict=True)
     ]
     tiles = TileScores(tile_grid, cells, arrays["tissue"].astype(np.float32).reshape(len(cells)), *columns)
+    if "assigned" in arrays:
+        if not np.isin(arrays["assigned"], PATTERNS).all():
+            raise ValueError("a pattern is impossible")
+        tiles = replace(tiles, assigned=arrays["assigned"].astype(np.int8).reshape(len(cells)))
     areas = arrays["mask"].astype(np.uint8, copy=False).reshape(mask_grid.shape)
     covered = np.divide(tile_grid.size_um, np.add(mask_grid.size_um, 3 * tile_grid.cell_um))
     if not (len(cells) and mask_grid.cell_um > 1 and tile_grid.cell_um > 1 and covered.max() <= 1):

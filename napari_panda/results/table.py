@@ -8,7 +8,7 @@ PROBABILITY_COLUMNS = tuple(f"p_isup_{grade}" for grade in range(6))
 GRADE_COLUMNS = ("image_id", "status", "isup_grade", "gleason_score", *PROBABILITY_COLUMNS, "message")
 ANSWER_COLUMNS = (*GRADE_COLUMNS, "p_cancer", "expected_grade", "map_score", "positive_cores", "cores")
 AREA_COLUMNS = tuple(f"pattern_{pattern}_mm2" for pattern in "345")
-LAST_COLUMNS = ("reason",)  # of every table
+LAST_COLUMNS = ("call", "isup_low", "isup_high", "reason")  # of every table
 COLUMNS = (*ANSWER_COLUMNS, "tissue_mm2", *AREA_COLUMNS, "model", "model_version", "fingerprint", "path", *LAST_COLUMNS)
 
 
@@ -25,5 +25,6 @@ def outcome_row(outcome: Outcome, advice: str = "") -> dict[str, Any]:
     if answer := outcome.answer:
         row |= {"isup_grade": answer.isup, "gleason_score": answer.gleason, "published_grade": answer.published_grade}
         row |= {name: round(value, 6) for name, value in zip(PROBABILITY_COLUMNS, answer.distribution, strict=True)}
+        row |= {"call": answer.call, "isup_low": answer.isup_range[0], "isup_high": answer.isup_range[1]}
         row |= {"p_cancer": round(answer.cancer_probability, 6), "expected_grade": round(answer.expected_grade, 4)}
     return row

@@ -130,7 +130,8 @@ class SlideReview:
     @property
     def result(self) -> Grading | None:
         outcome = self.results.current(self.slide.mpp)
-        return outcome.grading if outcome else None
+        result, choice = outcome.grading if outcome else None, self.journal.get("specimen", SpecimenChoice)
+        return result.as_other_specimen if result and choice and choice.specimen != result.specimen else result
 
     def pick(self, outcome: Outcome | None) -> None:
         """Show another of `results`, at its own spacing. None returns to the usual one. Nothing is saved."""
@@ -151,7 +152,7 @@ class SlideReview:
 
     @property
     def disagrees(self) -> bool:
-        """Whether the slide head and the model's own pattern map give different grades."""
+        """Whether the map gives another grade, as in results of 0.1.0 or on tissue too small to hold two patterns."""
         score = self.result.map_score if self.result else None
         return bool(self.answer and score and ISUP_OF_SCORE[score] != self.answer.isup)
 

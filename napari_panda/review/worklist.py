@@ -64,6 +64,7 @@ class CaseSummary:
     signed: int
     highest_signed: int | None
     highest_predicted: int | None
+    not_ruled_out: int  # slides that the model calls neither cancer nor benign, or has not graded
     positive_cores: int
     cores: int
     provisional: bool  # some slide's cores are unconfirmed, or not counted at all
@@ -115,6 +116,7 @@ def summarise_case(slides: Sequence[Summary]) -> CaseSummary:
         signed=len(signed),
         highest_signed=max((isup for isup in signed if isup is not None), default=None),
         highest_predicted=max((slide.answer.isup for slide in slides if slide.answer), default=None),
+        not_ruled_out=sum(not slide.answer or slide.answer.call == "indeterminate" for slide in slides),
         positive_cores=sum(positive for positive, _ in counts),
         cores=sum(total for _, total in counts),
         provisional=not all(slide.cores and slide.cores_confirmed for slide in slides),

@@ -93,6 +93,10 @@ class GradingPanel(QWidget):
         self.worklist_view.hide()
         self.annotations, self.overview = AnnotationOverlay(session, self._canvas), OverviewMap(session, self._canvas)
 
+    def _check_spots(self) -> None:
+        self.tabs.setCurrentIndex(2)
+        self.spots_view.step(1)
+
     def _lay_out(self) -> None:
         pages: dict[str, tuple[QWidget, ...]] = {
             "Result": (self.result_view, self.heatmap_controls),
@@ -126,6 +130,7 @@ class GradingPanel(QWidget):
         self.settings.complained.connect(self.session.complained)
         self.settings.changed.connect(self._load_model)
         self.session.roi_drawn.connect(lambda: self.tabs.setCurrentIndex(0))
+        self.result_view.check_button.clicked.connect(self._check_spots)
         self.tabs.currentChanged.connect(self._on_tab)
         self.worklist.modelReset.connect(self._offer_worklist)
         self._window.installEventFilter(self)

@@ -11,15 +11,14 @@ from napari_panda.models.zoo.catalogue import locate_model
 from napari_panda.models.zoo.writing import write_model
 from napari_panda.terminal import console
 from training.errors import TrainingError
-from training.evaluation import measure, summary_table, write_report
-from training.held_out.calibration import out_of_fold_calibration
+from training.evaluation import summary_table, write_report
+from training.held_out.calibration import cross_fitted, out_of_fold_calibration
 from training.held_out.predictions import (
     HELD_OUT_RECORD,
     Outcomes,
     answers_of,
+    measure_outcomes,
     read_record,
-    to_predictions,
-    with_calibration,
 )
 from training.model_folder import figures_of, new_model_folder, validation_line
 from training.provenance import joint_licence
@@ -34,9 +33,9 @@ def combine_models(sources: Sequence[str], out: Path) -> None:
     specs = [read_spec(folder) for folder in folders]
     labels, graded = _joint_held_out(folders, specs)
     calibration, figures = Calibration(), figures_of({}, "")
-    if graded:
+    if answers_of(graded):
         calibration = out_of_fold_calibration(graded, labels)
-        metrics = measure(labels, to_predictions(with_calibration(graded, calibration)))
+        metrics = measure_outcomes(labels, cross_fitted(graded, labels, out_of_fold_calibration))
         figures = figures_of(metrics, "slides, cross-validated")
         write_report(out, metrics, title=f"{out.resolve().name}: out of fold")
         console.print(summary_table(metrics))
@@ -63,17 +62,23 @@ def combine_models(sources: Sequence[str], out: Path) -> None:
 
 
 def _joint_held_out(folders: Sequence[Path], specs: Sequence[ModelSpec]) -> tuple[list[Label], Outcomes]:
-    """The mean out-of-fold output, weighted by members, on the slides that every run graded."""
+    """The mean out-of-fold output, weighted by members, on the slides that every run held out.
+
+    A slide that any run refused stays refused.
+    """
     paths = [folder.parent / HELD_OUT_RECORD for folder in folders]
     if not all(path.exists() for path in paths):
         return [], {}
     records = [read_record(path) for path in paths]
-    answers = [answers_of(outcomes) for _, outcomes in records]
-    labels = [label for label in records[0][0] if all(label.image_id in part for part in answers)]
+    labels = [label for label in records[0][0] if all(label.image_id in outcomes for _, outcomes in records)]
     sizes, joint = [len(spec.members) for spec in specs], {}
     for name in (label.image_id for label in labels):
-        mean = np.average([part[name].uncalibrated for part in answers], axis=0, weights=sizes)
-        joint[name] = replace(
-            records[0][1][name], prediction=replace(answers[0][name], uncalibrated=tuple(mean.tolist()))
-        )
+        parts = [outcomes[name] for _, outcomes in records]
+        joint[name] = next((part for part in parts if not part.answer), parts[0])
+        if len(answers := [part.answer for part in parts if part.answer]) == len(parts):
+            mean = np.average([answer.uncalibrated for answer in answers], axis=0, weights=sizes)
+            doubt = next((answer.doubt for answer in answers if answer.doubt), None)
+            joint[name] = replace(
+                parts[0], prediction=replace(answers[0], uncalibrated=tuple(mean.tolist()), doubt=doubt)
+            )
     return labels, joint

@@ -24,7 +24,7 @@ from training.errors import TrainingError
 from training.fitting.ensemble import Ensemble, FoldFit
 from training.fitting.familiar import fit_familiarity
 from training.fitting.start import Start
-from training.held_out.calibration import out_of_fold_calibration
+from training.held_out.calibration import cross_fitted, out_of_fold_calibration
 from training.held_out.cleaning import find_suspects, write_suspects
 from training.held_out.predictions import grade_slides, score_labelled_tiles, to_predictions
 from training.held_out.report import OUT_OF_FOLD, TEST_PREDICTIONS, HeldOut
@@ -60,11 +60,14 @@ class Run:
             if lap < self.recipe.cleaning.rounds:
                 trusted = self._cleaned(entries, held_out, lap + 1)
         calibration = out_of_fold_calibration(held_out.outcomes if self.recipe.calibrate else {}, held_out.labels)
+        reported = held_out.outcomes
+        if self.recipe.calibrate:
+            reported = cross_fitted(held_out.outcomes, held_out.labels, out_of_fold_calibration)
         spec = self._spec(len(folders), entries).model_copy(update={"calibration": calibration})
         curves = {f"Fold {fit.fold + 1}, {name}": path for fit in fits for name, path in fit.curves.items()}
         title = f"{spec.name}: out of fold"
         metrics = self.cluster.first(
-            lambda: held_out.report(self.out / OUT_OF_FOLD, title, calibration, self.recipe, problems, curves)
+            lambda: held_out.report(self.out / OUT_OF_FOLD, title, reported, self.recipe, problems, curves)
         )
         figures = figures_of(metrics, "slides, cross-validated", "tiles of held-out slides")
         weights = [folder / "member-1.safetensors" for folder in folders]
@@ -175,7 +178,7 @@ class Run:
         tested = self._predict(folder, testing)
         title = f"{spec.name}: tested on {self.test_lab}"
         return self.cluster.first(
-            lambda: tested.report(self.out / TEST_PREDICTIONS, title, spec.calibration, self.recipe)
+            lambda: tested.report(self.out / TEST_PREDICTIONS, title, tested.outcomes, self.recipe)
         )
 
 

@@ -8,8 +8,17 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from training.data.sources import LabelledSlide, Source
 from training.errors import TrainingError
+from training.tables import Label
 
 NEVER_HELD_OUT = -1
+
+
+def patient_folds(labels: Sequence[Label], count: int) -> dict[str, int]:
+    """Each slide's fold. Patients are dealt out in order of their highest grade, which balances the folds."""
+    patients = {label.image_id: label.patient or label.image_id for label in labels}
+    highest = {patients[label.image_id]: label.isup for label in sorted(labels, key=lambda label: label.isup)}
+    turns = {patient: turn for turn, patient in enumerate(sorted(highest, key=lambda name: (highest[name], name)))}
+    return {image_id: turns[patient] % count for image_id, patient in patients.items()}
 
 
 def assign_folds(sources: Sequence[Source], count: int, seed: int) -> dict[str, int]:

@@ -33,7 +33,7 @@ def evaluate(
     labels, label_problems = read_labels(labels_path, keep_contradictions=True)
     table = read_prediction_table(predictions_path, column=column)
     name = Path(predictions_path).name
-    metrics = measure(labels, table.predictions, seed=seed)
+    metrics = measure(labels, table.predictions, refused=table.refused, seed=seed)
     metrics |= {"labels": Path(labels_path).name, "predictions": name, "column": table.column}
     metrics |= {"mcnemar": None, "panel": None, "notes": [*notes, *_cautions(metrics, name)]}
     found = [*problems, *label_problems, *table.problems]

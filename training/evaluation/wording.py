@@ -4,6 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 UNDEFINED = "–"
+CALL_FIGURES = {
+    "rule_out_sensitivity": "Cancers graded and not called benign",
+    "benign_cleared": "Benign slides cleared",
+    "range_coverage": "Ranges that hold the true grade",
+    "range_width": "Grades in a range",
+}
 SLIDE_FIGURES = {
     "qwk": "QWK",
     "accuracy": "Accuracy",
@@ -42,7 +48,13 @@ def remarks(metrics: Mapping[str, Any]) -> list[str]:
     if column := metrics.get("column"):
         source = "the probabilities" if column == "probabilities" else f"the column {column!r}"
         lines.append(f"Grades are from {source} of {metrics.get('predictions', 'the predictions')}.")
-    if count := metrics.get("labels_without_prediction"):
+    if calls := [
+        f"{name}: {number(metrics[key])}." for key, name in CALL_FIGURES.items() if metrics.get(key) is not None
+    ]:
+        lines.append(" ".join(calls))
+    if refused := metrics.get("refused", 0):
+        lines.append(f"Slides that got no grade: {refused:,}. In every sensitivity, their cancers count as not found.")
+    if count := metrics.get("labels_without_prediction", 0) - refused:
         lines.append(f"Labelled slides without a prediction, which no figure includes: {count:,}.")
     if count := metrics.get("predictions_without_label"):
         lines.append(f"Predictions without a label: {count:,}.")

@@ -23,6 +23,7 @@ from napari_panda.slides.slide import open_slide
 from training.cluster import Cluster
 from training.data.cache import Entry
 from training.data.sources import LabelledSlide
+from training.evaluation import measure
 from training.tables import Label, Prediction, Problem
 
 Outcomes = Mapping[str, Outcome]  # by image id, without their maps
@@ -69,13 +70,20 @@ def with_calibration(outcomes: Outcomes, calibration: Calibration) -> dict[str, 
 
 
 def to_predictions(outcomes: Outcomes) -> list[Prediction]:
-    answers = answers_of(outcomes).items()
-    return [Prediction(name, answer.isup, answer.distribution, answer.expected_grade) for name, answer in answers]
+    return [
+        Prediction(name, answer.isup, answer.distribution, answer.expected_grade, answer.call, answer.isup_range)
+        for name, answer in answers_of(outcomes).items()
+    ]
+
+
+def measure_outcomes(labels: Sequence[Label], outcomes: Outcomes, seed: int = 0) -> dict[str, Any]:
+    refused = [name for name, outcome in outcomes.items() if not outcome.answer]
+    return measure(labels, to_predictions(outcomes), refused=refused, seed=seed)
 
 
 def ungraded(outcomes: Outcomes) -> list[Problem]:
     refused = {name: outcome.message for name, outcome in outcomes.items() if not outcome.answer}
-    return [Problem("grading", name, message.rstrip("."), "not in the figures") for name, message in refused.items()]
+    return [Problem("grading", name, cause.rstrip("."), "counted as not found") for name, cause in refused.items()]
 
 
 def write_predictions(path: Path, outcomes: Outcomes) -> None:

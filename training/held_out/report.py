@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_panda.models.spec import Calibration
 from napari_panda.results.outcome import Outcome
 from napari_panda.terminal import console
-from training.evaluation import measure, measure_tiles, summary_table, write_report
+from training.evaluation import measure_tiles, summary_table, write_report
 from training.held_out.cleaning import find_suspects, write_suspects
 from training.held_out.predictions import (
     HELD_OUT_RECORD,
+    Outcomes,
+    measure_outcomes,
     to_predictions,
     ungraded,
-    with_calibration,
     write_predictions,
     write_record,
 )
@@ -47,15 +47,17 @@ class HeldOut:
         self,
         table: Path,
         title: str,
-        calibration: Calibration,
+        outcomes: Outcomes,
         recipe: Recipe,
         problems: Sequence[Problem] = (),
         curves: Mapping[str, Path] | None = None,
     ) -> dict[str, Any]:
-        """Write the predictions to `table`, and beside it the metrics, the report and the suspect labels."""
-        outcomes = with_calibration(self.outcomes, calibration)
+        """Write the predictions to `table`, and beside it the metrics, the report and the suspect labels.
+
+        `outcomes` are this run's own, under the calibration that is to be reported.
+        """
         predictions = to_predictions(outcomes)
-        metrics = measure(self.labels, predictions, seed=recipe.seed) if predictions else {}
+        metrics = measure_outcomes(self.labels, outcomes, recipe.seed) if predictions else {}
         if len(self.tile_classes):
             metrics["tiles"] = measure_tiles(self.tile_classes, self.tile_scores)
         if metrics:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
-from napari_panda.models.distributions import decide_grade, expected_grade
+from napari_panda.grading.result import Call
+from napari_panda.models.distributions import expected_grade, median_grade
 from napari_panda.tables import headers
 from napari_panda.tables.cells import name_key, parse_grade, parse_number, quoted
 from napari_panda.tables.problems import CellError, Problem, TableError
@@ -25,6 +27,8 @@ class Prediction:
     isup: int
     distribution: tuple[float, ...] | None = None
     score: float | None = None
+    call: str | None = None  # benign, indeterminate or cancer
+    isup_range: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class PredictionTable:
     predictions: list[Prediction]
     problems: list[Problem]
     column: str
+    refused: list[str]  # the slides whose status says that they got no grade
 
 
 def read_predictions(path: Path | str, *, column: str | None = None) -> tuple[list[Prediction], list[Problem]]:
@@ -47,7 +52,9 @@ def read_prediction_table(path: Path | str, *, column: str | None = None) -> Pre
     table = read_table(path)
     reader = _PredictionReader(table, column)
     predictions = table.records(reader.prediction)
-    return PredictionTable(list(predictions.values()), table.problems, reader.grade.header or FROM_PROBABILITIES)
+    column = reader.grade.header or FROM_PROBABILITIES
+    refused = [image_id for image_id in reader.refused if image_id not in predictions]
+    return PredictionTable(list(predictions.values()), table.problems, column, refused)
 
 
 class _PredictionReader:
@@ -55,6 +62,9 @@ class _PredictionReader:
         self.table = table
         self.status = table.column(headers.STATUS, name_key)
         self.has_own_statuses = any(name_key(self.status.value(row)) in OWN_STATUSES for row in table.rows)
+        self.refused: list[str] = []
+        self.call = table.column_named("call", name_key)
+        self.range = [table.column_named(name, parse_grade) for name in ("isup_low", "isup_high")]
         self.message = table.column(headers.MESSAGE)
         self.score = table.column(headers.CONTINUOUS_GRADE, parse_number)
         self.probabilities = self._probability_columns()
@@ -105,7 +115,8 @@ class _PredictionReader:
         implied: set[int] = set()
         if distribution := self._distribution(row):
             mean = round(float(expected_grade(distribution)))
-            implied |= {_decided(distribution), int(np.argmax(distribution)), mean}
+            likeliest_cancer = 1 + int(np.argmax(distribution[1:])) if distribution[0] <= 0.5 else 0
+            implied |= {_decided(distribution), int(np.argmax(distribution)), likeliest_cancer, mean}
         if (score := self._score(row)) is not None:
             implied |= {int(np.clip(rounded(score), 0, 5)) for rounded in (np.floor, np.ceil)}
         return implied
@@ -113,6 +124,7 @@ class _PredictionReader:
     def prediction(self, image_id: str, row: Row) -> Prediction:
         status = self.status.value(row)
         if self.has_own_statuses and name_key(status) != "graded":
+            self.refused.append(image_id)
             reason = f": {message}" if (message := self.message.value(row)) else ""
             raise CellError(f"not graded (status {quoted(status)}){reason}")
         if self.grade and not self.grade.value(row):
@@ -130,7 +142,10 @@ class _PredictionReader:
         except CellError as error:
             self.table.report(row, image_id, str(error), "kept without a continuous grade")
         if stated is not None:
-            return Prediction(image_id, stated, distribution, score)
+            call, (low, high) = name_key(self.call.value(row)), (column.value(row) for column in self.range)
+            isup_range = (parse_grade(low), parse_grade(high)) if low and high else None
+            known_call = call if call in get_args(Call) else None
+            return Prediction(image_id, stated, distribution, score, known_call, isup_range)
         if distribution is None:
             raise CellError("the row has no probabilities")
         return Prediction(image_id, _decided(distribution), distribution, score)
@@ -157,4 +172,4 @@ class _PredictionReader:
 
 
 def _decided(distribution: tuple[float, ...]) -> int:
-    return decide_grade(np.asarray(distribution), operating_point=0.5)
+    return int(median_grade(distribution))

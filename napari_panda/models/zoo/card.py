@@ -17,6 +17,12 @@ def model_card(spec: ModelSpec) -> str:
         for figure in spec.figures
     ]
     calibration = spec.calibration
+    cancer_from = f"a probability of {calibration.operating_point:.3g}"
+    if calibration.decoding == "rounded_mean":
+        cancer_from = "a mean grade of 0.5, and the grade is that mean, rounded"
+    benign = "never called, since no threshold for ruling cancer out was fitted. That needs 49 held-out cancers"
+    if calibration.rule_out is not None:
+        benign = f"called where cancer has a probability under {calibration.rule_out:.3g}, on whole, familiar tissue"
     lines = [
         f"# {_plain(spec.name)}",
         f"{_plain(spec.description)} Research use, not for diagnosis.".strip(),
@@ -24,7 +30,8 @@ def model_card(spec: ModelSpec) -> str:
         f"- Members: {len(spec.members)} ({'; '.join(kinds)})\n"
         f"- Accepts: H&E prostate needle biopsies at {spec.coarsest_mpp:g} µm/px or finer\n"
         f"- Calibration: {_plain(calibration.fitted_on) or 'none'}\n"
-        f"- Operating point: cancer is called from a probability of {calibration.operating_point:.3g}\n"
+        f"- Operating point: cancer is called from {cancer_from}\n"
+        f"- Benign: {benign}\n"
         f"- Licence: {_plain(spec.licence)}",
         "## Data",
         _plain(spec.data.description),

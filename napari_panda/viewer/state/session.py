@@ -164,7 +164,7 @@ class Session(QObject):
         if state and review:
             journal, outcomes = review.journal, [review.outcome, state.outcome, review.results.setback]
             shown = [(one.id, one.status) for one in outcomes if isinstance(one, Outcome)]
-            parts["result_changed"] = shown, review.results.count, state.job, state.region, self.hidden
+            parts["result_changed"] = shown, review.results.count, review.specimen, state.job, state.region, self.hidden
             parts["drawings_changed"] = journal.entries(Region | Ruler | Roi)
             parts["cores_changed"] = journal.entries(Cores | SpecimenChoice)
             parts["verdicts_changed"] = journal.entries(Verdict)

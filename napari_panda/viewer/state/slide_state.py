@@ -52,7 +52,7 @@ class SlideState:
     @property
     def mapped(self) -> Grading | None:
         """The result whose heatmap is on show."""
-        outcome = self.outcome
+        outcome = self.outcome if self.region else None
         return (outcome.grading if outcome else None) or self.review.result
 
     @property

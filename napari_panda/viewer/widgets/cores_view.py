@@ -39,7 +39,7 @@ class CoresView(QWidget):
         self.exclude_button = _button("Exclude", "Leave the selected cores out, or bring them back", self._exclude)
         self.split_button = _button("Split", "Drag a line across a core", lambda: session.set_tool("split"))
         self.details = label()
-        self.chart = DistributionChart(colours)
+        self.chart = DistributionChart(colours, marks_grade=False)
         buttons = even_row(self.merge_button, self.split_button, self.levels_button, self.exclude_button)
         self._cores = column(self.table, buttons, self.details, self.chart)
         self._body = column(row(self.specimen.native, self.confirmed.native), self.total, self._cores)
@@ -70,7 +70,7 @@ class CoresView(QWidget):
             tumour = (
                 "excluded" if core.excluded else wording.extent(sizes.tumour_mm, sizes) if sizes.counts else "level"
             )
-            texts = f"{sizes.length_mm:.1f}", sizes.score if sizes.isup else "Benign", tumour
+            texts = f"{sizes.length_mm:.1f}", sizes.score if sizes.isup else "–", tumour
             for position, item in enumerate([QTableWidgetItem(core.site), *map(read_only_item, texts)]):
                 self.table.setItem(number, position, item)
         if measured.cores and not self.selected:
@@ -91,7 +91,7 @@ class CoresView(QWidget):
         if review and measured and len(chosen) == 1:
             answer = review.core_answer(chosen[0])
             lines = _core_lines(measured.cores[selected[0]])
-            lines += [f"The model, uncorrected: {wording.short_grade(answer)}"] if answer else []
+            lines += [f"This core alone: cancer {wording.percent(answer.cancer_probability)}"] if answer else []
         set_text(self.details, "\n".join(lines))
         self.chart.show_answer(answer, as_curve=False)
         self.chart.setVisible(answer is not None)

@@ -16,8 +16,9 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class DistributionChart(QWidget):
-    def __init__(self, colours: Palette) -> None:
+    def __init__(self, colours: Palette, marks_grade: bool = True) -> None:
         super().__init__()
+        self._marks_grade = marks_grade
         self.colours = colours
         self.answer: GradePrediction | None = None
         self.as_curve = False
@@ -48,7 +49,8 @@ class DistributionChart(QWidget):
 
     def _paint_bar(self, painter: QPainter, grade: int) -> None:
         colours, answer = self.colours, self.answer
-        chosen = answer is not None and grade == answer.isup
+        marked = answer if self._marks_grade and answer and answer.call != "indeterminate" else None
+        chosen = marked is not None and grade == marked.isup
         height, digit = self.height() / len(GRADE_LABELS), self.fontMetrics().horizontalAdvance("0")
         line = QRectF(0, grade * height, self.width(), height)
         track = line.adjusted(12 * digit, 4, -6.5 * digit, -4)
@@ -65,7 +67,7 @@ class DistributionChart(QWidget):
             return
         painter.drawText(line, RIGHT, percent(answer.distribution[grade]))
         bar = QRectF(track.left(), track.top(), track.width() * answer.distribution[grade], track.height())
-        painter.fillRect(bar, colours.accent if chosen or grade == answer.close_call else colours.bar)
+        painter.fillRect(bar, colours.accent if chosen or (marked and grade == marked.close_call) else colours.bar)
         values = [track.left() + track.width() * member[grade] for member in answer.members]
         if max(values) - min(values) >= 2:
             middle = track.center().y()

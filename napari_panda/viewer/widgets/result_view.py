@@ -20,6 +20,7 @@ class ResultView(QWidget):
         self._scope = row(label("muted", "Drawn region only"), self.whole_slide_button)
         self.headline = label("headline")
         self.cautions = label("caution")
+        self.check_button = link("Go to the spots to check")
         self.summary = label()
         self.chart = DistributionChart(colours)
         self.caption = label("muted")
@@ -27,8 +28,9 @@ class ResultView(QWidget):
         self.curve_button.toggled.connect(self._show_chart)
         self._under_chart = row(self.caption, self.curve_button)
         self.notes = label("muted")
-        parts = self._scope, self.headline, self.cautions, self.summary, self.chart, self._under_chart, self.notes
-        stack(self, *parts, spacing=3)
+        words = self._scope, self.headline, self.cautions, self.check_button, self.summary
+        stack(self, *words, self.chart, self._under_chart, self.notes, spacing=3)
+        session.progressed.connect(self._show_provisional)
         session.on(self._refresh, session.result_changed, session.drawings_changed, session.cores_changed)
 
     def _refresh(self) -> None:
@@ -40,10 +42,19 @@ class ResultView(QWidget):
             self._show(None, "Blind review", summary=f"{graded}Predictions show once you have signed a verdict.")
         elif state is None or state.running:
             self._show(None)
+            self._show_provisional()
         elif state.region:
             self._show_region(state)
         else:
             self._show_slide(state)
+
+    def _show_provisional(self) -> None:
+        state = self._session.state
+        if state and state.progress and (answer := state.progress.provisional) and not self._session.hidden:
+            self._show(answer)
+            self.headline.setText(f"Provisional: {wording.short_grade(answer)}")
+            set_text(self.cautions, "More networks are still at work, so this can change.")
+            self.check_button.hide()
 
     def _show_slide(self, state: SlideState) -> None:
         review = state.review
@@ -83,7 +94,8 @@ class ResultView(QWidget):
         self._answer = answer
         set_text(self.headline, wording.headline(answer) if answer else headline)
         set_text(self.cautions, "\n".join(filter(None, [*(wording.cautions(answer) if answer else []), caution])))
-        set_text(self.summary, wording.chances(answer) if answer else summary)
+        set_text(self.summary, f"{wording.chances(answer)}\n{wording.plausible_grades(answer)}" if answer else summary)
+        self.check_button.setVisible(bool(answer and answer.call == "indeterminate"))
         set_text(self.notes, notes)
         self._under_chart.setVisible(answer is not None)
         self.curve_button.setVisible(bool(answer and answer.curve))

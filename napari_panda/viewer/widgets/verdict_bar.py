@@ -68,10 +68,11 @@ class VerdictBar(QWidget):
         self._offer()
 
     def _finding(self) -> str | None:
-        """The chosen verdict. With none chosen, the model's score for the slide, where that is on show."""
+        """The chosen verdict. With none chosen, the model's score for the slide, where that is on show and sure."""
         review, state = self._session.revealed, self._session.state
         showing = review and state and not state.running and not state.region
-        return self.choice.currentData() or (review.answer.gleason if showing and review and review.answer else None)
+        answer = review.answer if showing and review else None
+        return self.choice.currentData() or (answer.gleason if answer and answer.call != "indeterminate" else None)
 
     def _offer(self) -> None:
         finding = self._finding()
