@@ -21,6 +21,7 @@ class Settings(BaseModel):
     default_model: str | None = None  # None until the user chooses one
     reviewer: str | None = None  # None stands for their login name
     blind: bool = False
+    winner_declined: bool = False  # the panel then folds its offer of that model away
 
 
 def user_folder() -> Path:

@@ -30,7 +30,7 @@ def test_the_command_gives_the_librarys_answer(run, which, request, bundled, tmp
     regions = shapely.from_geojson((tmp_path / f"{slide.stem}.geojson").read_bytes())
     centres = result.tiles.grid.centres(result.tiles.cells) / result.provenance.mpp
     inside = shapely.contains_xy(shapely.union_all(regions), *centres.T)
-    assert inside.tolist() == (result.tiles.pattern > 0).tolist()
+    assert inside.tolist() == ((result.tiles.pattern > 0) | result.tiles.to_check).tolist()
 
 
 def test_each_slide_gets_its_own_row_and_a_bad_one_costs_no_other(run, biopsy_path, slide_file, tmp_path):

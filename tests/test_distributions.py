@@ -33,7 +33,7 @@ def test_cumulative_outputs_become_a_distribution_with_the_same_mean(outputs):
 
 
 def test_cancer_is_decided_before_the_grade():
-    distribution = [0.4, 0.1, 0.25, 0.15, 0.05, 0.05]
+    distribution = [0.35, 0.05, 0.15, 0.05, 0.3, 0.1]
     assert (median_grade(distribution), median_grade(distribution, 0.7)) == (2, 0)
 
 

@@ -9,7 +9,7 @@ from napari_panda.models.runtime import bfloat16, compiled
 from napari_panda.models.runtime.embedding import TorchEmbedder
 from napari_panda.synthetic import write_cohort
 from napari_panda.tissue.detection import find_tissue
-from napari_panda.tissue.tiles import assemble_mosaic, plan_tiles, read_tiles
+from napari_panda.tissue.tiles import Tiling, assemble_mosaic, plan_tiles, read_tiles
 from tests.helpers import BAG, MOSAIC, write_model
 
 TOLERANCE = {"cpu": 0.0001, "cuda": 0.02}  # in 32 bits, and in 16
@@ -49,7 +49,10 @@ def test_a_mosaic_model_gives_the_plain_answer(slides, tmp_path, device):
     def make_sensitive(network):
         """Its batch norms take on the slides' statistics, so the head magnifies what differs between them."""
         plans = [plan_tiles(slide, find_tissue(slide), network.spec.tiling) for slide in slides]
-        mosaics = [assemble_mosaic(next(read_tiles(*pair, 16))[0], 4) for pair in zip(slides, plans, strict=True)]
+        mosaics = [
+            assemble_mosaic(next(read_tiles(*pair, 16))[0], Tiling(sheet_side=4))
+            for pair in zip(slides, plans, strict=True)
+        ]
         for module in network.modules():
             module.momentum = 1.0
         network.slide_head(network.embed(torch.from_numpy(np.stack(mosaics)).permute(0, 3, 1, 2)))

@@ -78,7 +78,7 @@ def test_a_mosaic_model_borrows_the_pattern_map_and_says_how_much_it_saw(tmp_pat
 @pytest.mark.parametrize("cancer_mosaic", [None, 2])
 def test_benign_needs_every_mosaic(tmp_path, biopsy_path, monkeypatch, cancer_mosaic):
     grades = (4 * (mosaic == cancer_mosaic) for mosaic in range(99))
-    monkeypatch.setattr(Member, "head_output", lambda *_: HeadOutput(np.eye(6)[next(grades)], None, None))
+    monkeypatch.setattr(Member, "mosaic_output", lambda *_: HeadOutput(np.eye(6)[next(grades)], None, None))
     model = panda.load_model(write_model(tmp_path / "m", MOSAIC))
     graded = panda.grade(panda.open_slide(biopsy_path), model, grade_only=True)
     assert (graded.isup, graded.answer.tissue_seen, graded.answer.published_grade) == (4 if cancer_mosaic else 0, 1, 0)
@@ -120,8 +120,8 @@ def test_a_partly_read_slide_is_never_benign(tmp_path, slide_file, network):
     [
         ((0.02, 0.08, 0.8, 0.1, 0, 0), 2, None),
         ((0.02, 0.08, 0.42, 0.48, 0, 0), 3, "Close call between ISUP 2 and 3."),
-        ((0.56, 0.4, 0.04, 0, 0, 0), 0, "Close call between benign and cancer (ISUP 1)."),
-        ((0.9, 0.05, 0.05, 0, 0, 0), 0, None),
+        ((0.44, 0.52, 0.04, 0, 0, 0), 1, "Close call between benign and cancer (ISUP 1)."),
+        ((0.02, 0.08, 0.3, 0.2, 0.4, 0), 3, "Close call between ISUP 3 and 4."),
     ],
 )
 def test_a_close_call_is_named(result, distribution, isup, caution):

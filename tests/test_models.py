@@ -22,7 +22,7 @@ def encoder_of(spec):
 DAMAGE = {
     "has no model.json": lambda folder: (folder / "model.json").unlink(),
     "model.json is damaged": lambda folder: (folder / "model.json").write_text('{"name": '),
-    "newer format 2": lambda folder: edit_spec(folder, lambda spec: spec.update(format_version=2, extra=1)),
+    "newer format 3": lambda folder: edit_spec(folder, lambda spec: spec.update(format_version=3, extra=1)),
     "0.safetensors is missing": lambda folder: (folder / "0.safetensors").unlink(),
     "0.safetensors is damaged": lambda folder: (folder / "0.safetensors").write_bytes(b"\x10" * 99),
     "does not fit": lambda folder: edit_spec(folder, lambda spec: encoder_of(spec).update(architecture="test_resnet")),

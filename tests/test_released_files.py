@@ -124,7 +124,9 @@ def test_an_output_folder_keeps_its_rows_and_results_when_it_is_used_again(run, 
     }
     assert run("grade", slides / "batch.tiff", "--out", out) == 0
     assert list(table(out)) == ["blank", "typed", "batch"] and table(out)["batch"]["model"] == "mine"
-    assert_whole(panda.open_review(slides / "batch.tiff", "bundled"), "batch.tiff")
+    review = panda.open_review(slides / "batch.tiff")
+    review.pick(next(outcome for outcome in review.results.all() if outcome.model == "bundled"))
+    assert_whole(review, "batch.tiff")
 
 
 def test_settings_and_what_was_seen_are_kept(slides):
@@ -133,7 +135,11 @@ def test_settings_and_what_was_seen_are_kept(slides):
     (review := panda.open_review(slides / "typed.tiff")).sign("3+4", second)
     assert not review.verdict_of(second).blind
     panda.Reviewer("third").remember()
-    assert load_settings().model_dump() == {"default_model": "mine", "reviewer": "third", "blind": False}
+    assert load_settings().model_dump(exclude={"winner_declined"}) == {
+        "default_model": "mine",
+        "reviewer": "third",
+        "blind": False,
+    }
 
 
 def test_a_model_gives_its_answers_and_knows_its_training_slides(slides):

@@ -70,7 +70,9 @@ def test_the_first_mosaic_is_the_papers(biopsy, slide_file):
     slide = panda.open_slide(slide_file(image, mpp=1.94))
     tiling = Tiling(layout="sheet", mpp=2, tile_px=192, sheet_side=4, level_tolerance=0.12)
     ours, _ = next(read_tiles(slide, plan_tiles(slide, find_tissue(slide), tiling), 16))
-    assert np.array_equal(assemble_mosaic(ours, 4), np.vstack([np.hstack(darkest[i : i + 4]) for i in range(0, 16, 4)]))
+    assert np.array_equal(
+        assemble_mosaic(ours, Tiling(sheet_side=4)), np.vstack([np.hstack(darkest[i : i + 4]) for i in range(0, 16, 4)])
+    )
 
 
 @settings(derandomize=True, deadline=None)

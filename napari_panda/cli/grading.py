@@ -9,6 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from napari_panda.batch.cohort import Cohort, opened_cohort
 from napari_panda.batch.job import Options
 from napari_panda.export import wording
+from napari_panda.models.zoo.catalogue import BUNDLED, WINNER, installed_models
 from napari_panda.review.out_folders import TABLE
 from napari_panda.sample import sample_path
 from napari_panda.slides.slide import open_slide
@@ -28,6 +29,8 @@ def grade_and_print(paths: list[Path], out: Path, options: Options, scheduler: s
 
 def _grade(cohort: Cohort, slides: int, scheduler: str | None) -> None:
     console.print(f"Model “{cohort.spec.name}”: {cohort.spec.validation}")
+    if cohort.spec.name == BUNDLED and WINNER not in installed_models():
+        console.print(f"A far more accurate model is free for research: napari-panda models get {WINNER}")
     if done := slides - len(cohort.waiting):
         console.print(f"Up to date from an earlier run: {done} of {slides}.")
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)

@@ -1,6 +1,6 @@
 """`napari-panda models`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -42,6 +42,7 @@ def get(
     """Add a model. It is copied to your own folder, and then loads by name and offline."""
     from rich.progress import Progress
 
+    from napari_panda.models.zoo.catalogue import default_model
     from napari_panda.models.zoo.winner_files import TERMS, is_winner
 
     if is_winner(name):
@@ -55,7 +56,10 @@ def get(
         for step in install_steps(name):
             if not isinstance(step, str):
                 progress.update(task, completed=step)
-    console.print(f"Installed as {step}. To make it the default: napari-panda models use {step}")
+    advice = (
+        "It is the default." if step == default_model() else f"To make it the default: napari-panda models use {step}"
+    )
+    console.print(f"Installed as {step}. {advice}")
 
 
 @app.command()
@@ -65,6 +69,17 @@ def use(name: Name) -> None:
 
     set_default_model(name)
     console.print(f"The default model is {name}.")
+
+
+@app.command()
+def augment(
+    name: Name, when: Annotated[Literal["on", "off", "gpu"], Argument(help="Always, never, or only on a GPU.")]
+) -> None:
+    """Set a mosaic model's test-time augmentation: two grids and eight views, which is 16 times the work."""
+    from napari_panda.models.zoo.catalogue import set_augmentation
+
+    set_augmentation(name, when)
+    console.print(f"Test-time augmentation of {name}: {when}.")
 
 
 @app.command()

@@ -85,8 +85,8 @@ def cautions(answer: GradePrediction) -> list[str]:
 def _why_not_benign(answer: GradePrediction) -> str:
     if answer.rule_out is None:
         return "No cancer was found, but this model cannot rule it out."
-    if answer.doubt:
-        return f"No cancer was found. {DOUBTS[answer.doubt]}"
+    if answer.doubt or not answer.familiar:
+        return f"No cancer was found. {DOUBTS[answer.doubt or 'unfamiliar']}"
     return f"This model rules cancer out only under a probability of {percent(answer.rule_out)}."
 
 

@@ -21,6 +21,7 @@ def decide(
     passes: Sequence[Pass],
     pattern_areas: Sequence[float] | None,
     doubt: Doubt | None = None,
+    novelty: float | None = None,
 ) -> GradePrediction:
     """`passes` are those with graders. `pattern_areas` is from the model's own pattern head, if it has one."""
     outputs = first_outputs = [output for current in passes for output in current.outputs[0]]
@@ -44,7 +45,9 @@ def decide(
         operating_point=calibration.operating_point,
         rule_out=calibration.rule_out,
         range_level=calibration.range_level,
+        novelty_limit=calibration.novelty_limit,
         doubt="incomplete" if round(seen, 4) < 1 else doubt,
+        novelty=novelty,
     )
 
 
@@ -60,6 +63,7 @@ def recalibrated(prediction: GradePrediction, calibration: Calibration) -> Grade
         operating_point=calibration.operating_point,
         rule_out=calibration.rule_out,
         range_level=calibration.range_level,
+        novelty_limit=calibration.novelty_limit,
     )
 
 

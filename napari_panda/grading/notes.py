@@ -41,5 +41,7 @@ def notes_on(
         yield "Left out: {}.".format(", ".join(f"{mask.mm2(a):.2f} mm² of {LEFT_OUT_NAMES[a]}" for a in notable))
     if mask.mm2(Area.FOLD) >= NOTABLE_MM2:
         yield f"{mask.mm2(Area.FOLD):.2f} mm² may be folded. It was graded, and is marked."
+    if source.augmented is False:
+        yield "Test-time augmentation was left out, since no GPU was used."
     if source.pattern_model not in (None, source.model):
         yield f"The pattern map is from the model “{source.pattern_model}”."

@@ -78,13 +78,13 @@ class Pass:
         side = self.tiling.sheet_side
         steps = len(self.graders) * -(-len(self.plan.cells) // side**2)
         for batch, tiles, readable in self._batches(slide, side**2):
-            mosaic = assemble_mosaic(tiles, side)
+            mosaic = assemble_mosaic(tiles, self.tiling)
             self.outputs.append([])
             grades = []
             for member in self.graders:
-                whole, cells = member.embed_mosaic(mosaic)
-                self.outputs[-1].append(member.head_output(whole, np.ones(1, np.float32)))
-                grades.append(member.tile_grades(cells[: len(tiles)]))
+                views, cells = member.embed_mosaic(mosaic)
+                self.outputs[-1].append(member.mosaic_output(views))
+                grades.append(member.tile_grades(cells[self.tiling.slots[: len(tiles)].tolist()]))
                 yield sum(map(len, self.outputs)) / steps, None
             yield sum(map(len, self.outputs)) / steps, self._record(batch, readable, None, _mean(grades), None)
         self._require_tiles(slide)

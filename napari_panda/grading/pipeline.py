@@ -51,7 +51,7 @@ def grade_steps(
     """Yields Progress, and last the Grading. Stop iterating to cancel.
 
     `region`, in µm, is graded alone. `specimen` replaces what the tissue's shape suggests.
-    `grade_only` skips the cores, and a borrowed pattern map unless that is needed to tell unfamiliar tissue.
+    `grade_only` skips the cores, and a borrowed pattern map unless a benign call needs its check of familiarity.
     `find_tissue` can be replaced by a cached version.
     """
     graders = [member for member in model.members if member.spec.network.slide_head]
@@ -64,23 +64,31 @@ def grade_steps(
     mask = find_tissue(slide) if region is None else restricted(find_tissue(slide), region)
     if not mask.tissue_mm2:
         raise RefusedError("There is no tissue in that region.", "no_tissue")
-    knows_its_tissue = any(member.detects_novelty for member in graders)
-    pattern_model, mappers = _mappers(slide, model, borrow=not (grade_only and knows_its_tissue))
-    groups = by_tiling(dict.fromkeys(mappers + graders))
+    needs_detector = model.spec.calibration.rule_out is not None and not any(m.detects_novelty for m in graders)
+    pattern_model, mappers = _mappers(slide, model, borrow=needs_detector or not grade_only)
+    grids = [
+        (tiling, shift, group)
+        for tiling, group in by_tiling(dict.fromkeys(mappers + graders)).items()
+        for shift in ((0.0, 0.5) if model.augmented and tiling.is_mosaic else (0.0,))
+    ]
     passes: list[Pass] = []
-    for tiling, group in groups.items():
-        plan = plan_tiles(slide, mask, tiling)
-        current = Pass(tiling, plan, [m for m in group if m in graders], [m for m in group if m in mappers])
-        for done, finished in current.run(slide):
-            yield Progress("Grading", (len(passes) + done) / len(groups), None if passes else finished)
-        passes.append(current)
+    for number, (tiling, shift, group) in enumerate(grids):
+        plan = plan_tiles(slide, mask, tiling, shift)
+        passes.append(Pass(tiling, plan, [m for m in group if m in graders], [m for m in group if m in mappers]))
+        for done, finished in passes[-1].run(slide):
+            yield Progress(
+                "Grading", (number + done) / len(grids), None if number else finished, _so_far(model, passes)
+            )
 
     tiles = overlaid([joined(current.scores) for current in passes])
     own_tiles = tiles if pattern_model is model else None
     lost_mm2 = max(current.lost_mm2 for current in passes) + mask.mm2(Area.UNREADABLE)
     passes = [current for current in passes if current.graders]
     warning = spoilt_tissue_warning(mask, lost_mm2)
-    judge = partial(decide, model.spec.calibration, doubt=_doubt(tiles, warning))
+    calibration = model.spec.calibration
+    if pattern_model and not calibration.novelty_limit:  # a borrowed detector comes with its own limit
+        calibration = calibration.model_copy(update={"novelty_limit": pattern_model.spec.calibration.novelty_limit})
+    judge = partial(decide, calibration, doubt=_doubt(tiles, warning), novelty=tiles.mean_novelty)
     prediction = judge(passes, own_tiles.pattern_areas_mm2 if own_tiles else None) if passes else None
     _refuse_if_too_damaged(slide, prediction, lost_mm2, mask)
     pieces, provenance = tissue_pieces(mask), _provenance(slide, model, pattern_model, specimen is not None)
@@ -102,6 +110,11 @@ def grade_steps(
         provenance=provenance,
         warning=warning,
     ).as_specimen(specimen)
+
+
+def _so_far(model: Model, passes: list[Pass]) -> GradePrediction | None:
+    begun = [current for current in passes if current.graders and current.outputs]
+    return decide(model.spec.calibration, begun, None, "incomplete") if begun else None
 
 
 def _doubt(tiles: TileScores, warning: str) -> Doubt | None:
@@ -147,6 +160,7 @@ def _provenance(slide: Slide, model: Model, pattern_model: Model | None, specime
         trained_on_slide=model.spec.data.includes(slide.fingerprints),
         device=str(model.device),
         specimen_given=specimen_given,
+        augmented=None if model.spec.augmentation == "off" else model.augmented,
     )
 
 

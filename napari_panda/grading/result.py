@@ -32,7 +32,9 @@ class GradePrediction:
     operating_point: float
     rule_out: float | None = None  # the model's threshold; without one it calls nothing benign
     range_level: float | None = None  # the model's; see distributions.plausibility
-    doubt: Doubt | None = None  # what about this tissue keeps cancer from being ruled out
+    doubt: Doubt | None = None  # what about this tissue keeps cancer from being ruled out, under any calibration
+    novelty: float | None = None  # the mean over the tissue
+    novelty_limit: float | None = None  # the model's
 
     def __post_init__(self) -> None:
         """A stored answer may be damaged."""
@@ -45,7 +47,13 @@ class GradePrediction:
         """Benign only where cancer is ruled out. Grade 0 is otherwise indeterminate."""
         if self.isup:
             return "cancer"
-        return "benign" if not self.doubt and self.cancer_probability < (self.rule_out or 0) else "indeterminate"
+        ruled_out = self.cancer_probability < (self.rule_out or 0)
+        return "benign" if ruled_out and self.familiar and not self.doubt else "indeterminate"
+
+    @property
+    def familiar(self) -> bool:
+        """Another organ can be a little unlike the training data everywhere, and far from it nowhere."""
+        return self.doubt != "unfamiliar" and not (self.novelty_limit and (self.novelty or 0) > self.novelty_limit)
 
     @property
     def isup_range(self) -> tuple[int, int]:
@@ -96,6 +104,7 @@ class Provenance:
     trained_on_slide: bool
     device: str
     specimen_given: bool = False  # by the user, in place of what the tissue's shape suggests
+    augmented: bool | None = None  # whether test-time augmentation ran; None if the model has it switched off
 
 
 @dataclass(frozen=True)

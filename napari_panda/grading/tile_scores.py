@@ -92,6 +92,10 @@ class TileScores:
         return 0.0 if self.novelty is None else float(self.tissue[self.novelty > 1].sum() / self.tissue.sum())
 
     @property
+    def mean_novelty(self) -> float | None:
+        return None if self.novelty is None else round(float(np.average(self.novelty, weights=self.tissue)), 4)
+
+    @property
     def _classes(self) -> Probabilities:
         classes = self.grades if self.patterns is None else self.patterns
         assert classes is not None

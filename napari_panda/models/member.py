@@ -21,6 +21,8 @@ from napari_panda.slides.source import Rgb
 
 # Axes to flip, and whether to transpose first. The first 1, 2, 4 or 8 are used.
 VIEWS = [(axes, transposed) for transposed in (False, True) for axes in ((), (1, 2), (2,), (1,))]
+# The PANDA winners combine each flip with turns of 0°, 90° and 180°, which gives every upright view twice.
+AUGMENTED_VIEWS = [0, 1, 2, 3, 0, 1, 2, 3, 4, 5, 6, 7]
 TILE_AS_BIOPSY = 32.0  # a tile's own grade is that of a biopsy of so many tiles like it
 
 
@@ -36,10 +38,16 @@ class HeadOutput:
 
 class Member:
     def __init__(
-        self, folder: Path, spec: MemberSpec, device: torch.device, fast: bool = True, members: int = 1
+        self,
+        folder: Path,
+        spec: MemberSpec,
+        device: torch.device,
+        fast: bool = True,
+        members: int = 1,
+        augmented: bool = False,
     ) -> None:
         """Without `fast` it runs in plain 32-bit PyTorch. `members` is the size of its ensemble."""
-        self.spec, self.device = spec, device
+        self.spec, self.device, self.augmented = spec, device, augmented
         path = folder / spec.weights
         digest, tensors = file_digest(path), _read_tensors(path)
         compiling = fast and device.type == "cpu"
@@ -57,14 +65,15 @@ class Member:
         return torch.stack(views).mean(dim=0)
 
     def embed_mosaic(self, mosaic: Rgb) -> tuple[Tensor, Tensor]:
-        """The whole mosaic's features (1, width), and those of each tile's cell (tiles, width)."""
+        """The whole mosaic's features (views, width), and those of each tile's cell (tiles, width)."""
         side = self.spec.network.tiling.sheet_side
         cells, views = np.arange(side**2).reshape(1, side, side), []
-        for view in VIEWS[: self.spec.tta_views]:
+        for view in VIEWS if self.augmented else VIEWS[: self.spec.tta_views]:
             order = [0, *(1 + _view(cells, *view).ravel().argsort()).tolist()]
             views.append(self._embedder(_view(mosaic[None], *view))[0, order])
-        features = torch.stack(views).mean(dim=0)
-        return features[:1], features[1:]
+        features = torch.stack(views)
+        mean = features.mean(dim=0)
+        return features[AUGMENTED_VIEWS, 0] if self.augmented else mean[:1], mean[1:]
 
     @property
     def detects_novelty(self) -> bool:
@@ -79,28 +88,33 @@ class Member:
         return _numbers(self.network.pattern_logits(features).softmax(dim=-1))
 
     def head_output(self, features: Tensor, tissue: NDArray[np.float32]) -> HeadOutput:
-        """On a bag of tiles, or on one mosaic."""
-        batch = self._outputs(features[None], torch.tensor(tissue, device=self.device)[None])
-        primary, curve = (None if part is None else part[0] for part in (batch.primary, batch.curve))
-        return HeadOutput(batch.grade[0], primary, curve)
+        """On a bag of tiles."""
+        return self._decoded(self._logits(features[None], torch.tensor(tissue, device=self.device)[None])[0])
+
+    def mosaic_output(self, views: Tensor) -> HeadOutput:
+        """The logits of a mosaic's views are averaged."""
+        return self._decoded(self._logits(views[:, None], views.new_ones(len(views), 1)).mean(dim=0))
 
     def tile_grades(self, features: Tensor) -> Probabilities:
         """(tiles, 6): the slide head's view of each tile alone."""
-        return self._outputs(features[:, None], features.new_full((len(features), 1), TILE_AS_BIOPSY)).grade
+        logits = self._logits(features[:, None], features.new_full((len(features), 1), TILE_AS_BIOPSY))
+        return self._decoded(logits).grade
 
     @torch.inference_mode()
-    def _outputs(self, features: Tensor, tissue: Tensor) -> HeadOutput:
+    def _logits(self, features: Tensor, tissue: Tensor) -> Tensor:
+        return self.network.slide_logits(features, tissue)
+
+    def _decoded(self, logits: Tensor) -> HeadOutput:
         head = self.spec.network.slide_head
         assert head
-        logits = self.network.slide_logits(features, tissue)
         if head.kind == "ldl":
             curves = _numbers(logits.softmax(dim=-1))
-            primary = unsmooth(curves[:, 1], head.sigma, PATTERNS) if head.primary else None
-            return HeadOutput(unsmooth(curves[:, 0], head.sigma), primary, curves[:, 0])
+            primary = unsmooth(curves[..., 1, :], head.sigma, PATTERNS) if head.primary else None
+            return HeadOutput(unsmooth(curves[..., 0, :], head.sigma), primary, curves[..., 0, :], self.spec.weight)
         labels = difference_cumulative(_numbers(logits.sigmoid()))
         # The primary pattern is never 1 or 2, so what falls there counts as benign.
-        primary = np.add.reduceat(labels[:, 1], PATTERNS, axis=-1) if head.primary else None
-        return HeadOutput(labels[:, 0], primary, None)
+        primary = np.add.reduceat(labels[..., 1, :], PATTERNS, axis=-1) if head.primary else None
+        return HeadOutput(labels[..., 0, :], primary, None, self.spec.weight)
 
 
 def _read_tensors(path: Path) -> dict[str, Tensor]:

@@ -26,8 +26,12 @@ class Model:
         self.spec = read_spec(folder)
         self.name = self.spec.name
         self.device = choose_device(device)
+        self.augmented = self.spec.augmentation == "on" or (
+            self.spec.augmentation == "gpu" and self.device.type != "cpu"
+        )
         self.members = [
-            Member(folder, member, self.device, fast, len(self.spec.members)) for member in self.spec.members
+            Member(folder, member, self.device, fast, len(self.spec.members), self.augmented)
+            for member in self.spec.members
         ]
         self.version = model_version(folder)
 

@@ -19,6 +19,7 @@ FORMAT_VERSION = 2
 SPEC_FILE = "model.json"
 LARGEST_SPEC_BYTES = 64 * 2**20
 Six = tuple[float, float, float, float, float, float]
+Augmentation = Literal["off", "gpu", "on"]
 Width = Annotated[int, Field(ge=1, le=8192)]
 
 
@@ -85,6 +86,7 @@ class MemberSpec(Strict):
     weights: str = Field(pattern=r"^[\w.-]+\.safetensors$")
     network: NetworkSpec
     tta_views: Literal[1, 2, 4, 8] = Field(1, alias="flips")  # flipped views that are averaged at test time
+    weight: PositiveFloat = 1.0  # its say in the ensemble
 
 
 class Calibration(Strict):
@@ -97,6 +99,7 @@ class Calibration(Strict):
     operating_point: float = Field(0.5, gt=0, lt=1)  # of median decoding
     rule_out: float | None = Field(None, ge=0, le=1)  # only under this probability of cancer is a slide benign
     range_level: float | None = Field(None, ge=0, le=1)  # see distributions.plausibility
+    novelty_limit: PositiveFloat | None = None  # a slide whose mean novelty is higher is unfamiliar
     fitted_on: str = ""  # empty for an uncalibrated model
 
     def mapped(self, output: Probabilities) -> Probabilities:
@@ -135,10 +138,15 @@ class ModelSpec(Strict):
     validation: str = "Not validated."  # one line, shown beside every result
     coarsest_mpp: PositiveFloat
     members: tuple[MemberSpec, ...] = Field(min_length=1, max_length=100)
+    augmentation: Augmentation = "off"  # of mosaics at test time: a second grid, and every flip and turn
     calibration: Calibration = Calibration()
     data: TrainingData = TrainingData()
     figures: tuple[Figure, ...] = ()
     weaknesses: tuple[str, ...] = ()
+
+    @property
+    def has_mosaics(self) -> bool:
+        return any(member.network.tiling.is_mosaic for member in self.members)
 
 
 def read_spec(folder: Path) -> ModelSpec:
@@ -150,13 +158,21 @@ def read_spec(folder: Path) -> ModelSpec:
         version = fields.get("format_version") if isinstance(fields, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise ModelError(f"The model in {folder} has the newer format {version}. Update napari-panda to use it.")
-        return ModelSpec.model_validate(fields)
+        return _from_version_1(ModelSpec.model_validate(fields))
     except FileNotFoundError as error:
         raise ModelError(f"{folder} is not a model: it has no {SPEC_FILE}.") from error
     except ValidationError as error:
         raise ModelError(f"{path} is not a valid model: {describe(error)}.") from error
     except (OSError, ValueError) as error:
         raise ModelError(f"{path} is damaged: {error}.") from error
+
+
+def _from_version_1(spec: ModelSpec) -> ModelSpec:
+    """The five-fold panda-winner that 0.1.0 installed gets its authors' decoding, and loses a figure not its own."""
+    if spec.format_version > 1 or spec.name != "panda-winner" or spec.calibration.fitted_on:
+        return spec
+    validation = "Five of the PANDA winners' eight networks, not validated alone. Get panda-winner again for all."
+    return spec.model_copy(update={"calibration": Calibration(decoding="rounded_mean"), "validation": validation})
 
 
 def model_version(folder: Path) -> str:

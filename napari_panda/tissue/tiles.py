@@ -36,6 +36,7 @@ class Tiling(BaseModel):
     tile_px: int = Field(128, ge=16, le=1024)
     margin_px: int = Field(0, ge=0)  # of a bag's tile: context that it shares with its neighbours
     sheet_side: int = Field(8, ge=1, le=16)  # in tiles
+    by_columns: bool = False  # whether a mosaic is filled column by column, and not row by row
     min_tissue: float = Field(0.1, gt=0, le=1)  # the share of a tile that makes it a tissue tile
     level_tolerance: float = Field(0.0, ge=0, le=0.5)  # a level this near to `mpp` is used as it is
 
@@ -49,6 +50,12 @@ class Tiling(BaseModel):
     def is_mosaic(self) -> bool:
         """Recipes and model files call a mosaic a sheet."""
         return self.layout == "sheet"
+
+    @property
+    def slots(self) -> NDArray[np.intp]:
+        """Where each tile goes in a mosaic, counted row by row."""
+        places = np.arange(self.sheet_side**2).reshape(self.sheet_side, -1)
+        return (places.T if self.by_columns else places).ravel()
 
     def spacing_on(self, slide: Slide) -> float:
         spacings = (level.downsample * slide.known_mpp for level in slide.levels)
@@ -104,11 +111,11 @@ def read_tiles(slide: Slide, plan: TilePlan, batch: int, first: int = 0) -> Iter
         yield ahead.result()
 
 
-def assemble_mosaic(tiles: Rgb, side: int) -> Rgb:
-    """Fill a mosaic row by row; white tiles make up any shortfall."""
-    px = tiles.shape[1]
+def assemble_mosaic(tiles: Rgb, tiling: Tiling) -> Rgb:
+    """White tiles make up any shortfall."""
+    px, side = tiles.shape[1], tiling.sheet_side
     slots = np.full((side * side, px, px, 3), WHITE, np.uint8)
-    slots[: len(tiles)] = tiles
+    slots[tiling.slots[: len(tiles)]] = tiles
     return slots.reshape(side, side, px, px, 3).swapaxes(1, 2).reshape(side * px, side * px, 3)
 
 

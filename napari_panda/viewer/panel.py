@@ -10,6 +10,7 @@ from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QOpenGLWidget, QScrollArea, QShortcut, QTabWidget, QWidget
 
 from napari_panda.export.wording import RESEARCH_USE
+from napari_panda.models.zoo.catalogue import WINNER
 from napari_panda.slides.finding import find_slides
 from napari_panda.viewer.canvas.annotation_overlay import AnnotationOverlay
 from napari_panda.viewer.canvas.camera import MAGNIFICATIONS
@@ -33,6 +34,7 @@ from napari_panda.viewer.widgets.slide_bar import SlideBar
 from napari_panda.viewer.widgets.spots_view import SpotsView
 from napari_panda.viewer.widgets.verdict_bar import VerdictBar
 from napari_panda.viewer.widgets.version_chooser import VersionChooser
+from napari_panda.viewer.widgets.winner_offer import WinnerOffer
 from napari_panda.viewer.worklist.grader import WorklistGrader
 from napari_panda.viewer.worklist.model import WorklistModel
 from napari_panda.viewer.worklist.view import WorklistView
@@ -81,6 +83,7 @@ class GradingPanel(QWidget):
         self.grade_control = GradeControl(session)
         self.messages = Messages(session, self.saver)
         self.version_chooser = VersionChooser(session)
+        self.winner_offer = WinnerOffer(session)
         self.result_view = ResultView(session, colours)
         self.heatmap_controls = HeatmapControls(session, self._viewer, colours)
         self.cores_view = CoresView(session, colours)
@@ -93,13 +96,17 @@ class GradingPanel(QWidget):
         self.worklist_view.hide()
         self.annotations, self.overview = AnnotationOverlay(session, self._canvas), OverviewMap(session, self._canvas)
 
+    def _fetch_winner(self) -> None:
+        self.tabs.setCurrentIndex(self.tabs.count() - 1)  # where its progress shows
+        self.settings.adder.start(WINNER)
+
     def _check_spots(self) -> None:
         self.tabs.setCurrentIndex(2)
         self.spots_view.step(1)
 
     def _lay_out(self) -> None:
         pages: dict[str, tuple[QWidget, ...]] = {
-            "Result": (self.result_view, self.heatmap_controls),
+            "Result": (self.winner_offer, self.result_view, self.heatmap_controls),
             "Cores": (self.cores_view,),
             "Spots": (self.spots_view,),
             "Mark": (self.marks_view,),
@@ -131,6 +138,7 @@ class GradingPanel(QWidget):
         self.settings.changed.connect(self._load_model)
         self.session.roi_drawn.connect(lambda: self.tabs.setCurrentIndex(0))
         self.result_view.check_button.clicked.connect(self._check_spots)
+        self.winner_offer.accepted.connect(self._fetch_winner)
         self.tabs.currentChanged.connect(self._on_tab)
         self.worklist.modelReset.connect(self._offer_worklist)
         self._window.installEventFilter(self)

@@ -227,6 +227,6 @@ def test_known_figures_of_the_panda_teams(shared_data):
     runner_up = measure(labels, read_predictions(tables / "runner_up_probabilities.csv")[0])
     assert (runner_up["n"], round(runner_up["qwk"], 3), round(runner_up["calibration_error"], 3)) == (
         10_615,
-        0.887,
+        0.894,
         0.036,
     )

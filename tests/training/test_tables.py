@@ -203,7 +203,7 @@ def test_own_grades_keep_their_grade_and_report_the_ungraded(table):
         ("isup_grade,preds,probs_raw", "3,1,1.2", None, "preds", 1),
         ("isup_grade,Predicted ISUP", "3,1", None, "Predicted ISUP", 1),
         ("preds,published_grade", "3,1", "Published grade", "published_grade", 1),
-        (f"isup_grade_x,{FOREIGN}", "0,.4,.1,.3,.2,0,0", None, "probabilities", 2),
+        (f"isup_grade_x,{FOREIGN}", "0,.3,.1,.2,.4,0,0", None, "probabilities", 2),
         (FOREIGN, "51%,49%,0,0,0,0", None, "probabilities", 0),
         (f"isup_grade,{FOREIGN}", "1,0,1,0,0,0,0", None, "isup_grade", 1),
         (f"isup_grade,{FOREIGN}", "5,0,1,0,0,0,0", "probabilities", "probabilities", 1),

@@ -95,7 +95,7 @@ def test_cores_are_named_joined_split_and_confirmed(graded, panel, viewer, tab, 
     assert view.total.text().endswith("1 of 2 cores") and panda.open_review(graded.slide.path).cores_confirmed
     view.table.selectRow(0)
     click(view.exclude_button)
-    assert "Benign\nCancer in 0 of 1 cores (provisional)" in view.total.text()
+    assert "No tumour marked\nCancer in 0 of 1 cores (provisional)" in view.total.text()
 
 
 def test_a_split_core_gets_a_grade_of_its_own(panel, drop, grade, biopsy_path, tab, click, drag, wait):

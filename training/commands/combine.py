@@ -71,7 +71,7 @@ def _joint_held_out(folders: Sequence[Path], specs: Sequence[ModelSpec]) -> tupl
         return [], {}
     records = [read_record(path) for path in paths]
     labels = [label for label in records[0][0] if all(label.image_id in outcomes for _, outcomes in records)]
-    sizes, joint = [len(spec.members) for spec in specs], {}
+    sizes, joint = [sum(member.weight for member in spec.members) for spec in specs], {}
     for name in (label.image_id for label in labels):
         parts = [outcomes[name] for _, outcomes in records]
         joint[name] = next((part for part in parts if not part.answer), parts[0])

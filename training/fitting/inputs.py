@@ -32,7 +32,7 @@ class Pixels:
         if rng and settings.flips:
             tiles = turn_each(tiles, rng)
         if self.recipe.tiling.is_mosaic:
-            tiles = assemble_mosaic(rng.permutation(tiles) if rng else tiles, self.recipe.tiling.sheet_side)[None]
+            tiles = assemble_mosaic(rng.permutation(tiles) if rng else tiles, self.recipe.tiling)[None]
             tiles = turn_each(tiles, rng) if rng and settings.flips else tiles
         images = torch.from_numpy(tiles).permute(0, 3, 1, 2).contiguous()
         if rng is None:

@@ -12,7 +12,7 @@ from napari_panda.models.spec import Calibration
 from napari_panda.results.outcome import Outcome
 from training.data.folds import patient_folds
 from training.errors import TrainingError
-from training.held_out.conformal import with_guarantees
+from training.held_out.conformal import novelty_limit, with_guarantees
 from training.held_out.predictions import Outcomes, answers_of, with_calibration
 from training.tables import Label
 
@@ -53,6 +53,7 @@ def fit_calibration(
     best = minimize(cost, np.zeros(1 + len(shapes)), bounds=bounds).x
     temperature, bias = round(math.exp(best[0]), 4), (best[1:] @ shapes).round(4)
     fitted = {"temperature": temperature, "bias": tuple(bias.tolist()), "fitted_on": fitted_on}
+    fitted["novelty_limit"] = novelty_limit([answer.novelty for answer in graded.values() if answer.novelty])
     if sensitivity is not None:
         refused = sum(grades[name] > 0 for name in outcomes if name not in graded)
         cancer = 1 - calibrated(mapped, temperature, bias)[:, 0]

@@ -1,6 +1,7 @@
-"""The rule-out threshold and the range of grades, by split conformal calibration."""
+"""The rule-out threshold, the range of grades and the limit of the familiar, by split conformal calibration."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from napari_panda.models.distributions import RANGE_COVERAGE, Probabilities, pla
 from napari_panda.models.spec import Calibration
 
 MAX_MISSED_CANCERS = 0.02
+UNFAMILIAR_SLIDES = 0.1  # the share of held-out slides that lie past the limit
 
 
 def with_guarantees(calibration: Calibration, uncalibrated: Probabilities, truth: NDArray) -> Calibration:
@@ -21,6 +23,11 @@ def with_guarantees(calibration: Calibration, uncalibrated: Probabilities, truth
         "range_level": _lower_bound(of_truth, 1 - RANGE_COVERAGE),
     }
     return calibration.model_copy(update=fitted)
+
+
+def novelty_limit(novelties: Sequence[float]) -> float | None:
+    bound = _lower_bound(-np.array(novelties), UNFAMILIAR_SLIDES)
+    return -bound if bound else None
 
 
 def _lower_bound(values: NDArray, risk: float) -> float | None:

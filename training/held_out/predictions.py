@@ -119,7 +119,8 @@ def _outcome(model: Model, labelled: LabelledSlide, store: ResultStore) -> Outco
         with open_slide(labelled.path, labelled.mpp) as slide:
             if stored := store.find(Key.of(slide, model.version)):
                 return stored
-            outcome = outcome_of(slide, model, specimen="biopsy", grade_only=True).without_maps()
+            # A mosaic model's calls need the borrowed map's check of familiarity.
+            outcome = outcome_of(slide, model, specimen="biopsy", grade_only=not model.spec.has_mosaics).without_maps()
     except PandaError as error:
         return Outcome.because(error)
     if outcome.reason in ("model_error", "other"):  # no fault of the slide's, so no figure may hide it

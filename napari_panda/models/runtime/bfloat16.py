@@ -34,7 +34,7 @@ def sample_mosaic(spec: NetworkSpec) -> Rgb:
     side = spec.tiling.sheet_side
     with open_slide(sample_path()) as slide:
         tiles, _ = next(read_tiles(slide, plan_tiles(slide, find_tissue(slide), spec.tiling), side**2))
-    return assemble_mosaic(tiles, side)[None]
+    return assemble_mosaic(tiles, spec.tiling)[None]
 
 
 @torch.no_grad()

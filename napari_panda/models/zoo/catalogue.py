@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 from napari_panda.errors import ModelError
-from napari_panda.models.spec import SPEC_FILE, model_version, read_spec
+from napari_panda.files import write_text
+from napari_panda.models.spec import FORMAT_VERSION, SPEC_FILE, Augmentation, model_version, read_spec
 from napari_panda.settings import change_settings, load_settings, user_folder
 
 BUNDLED = "bundled"
@@ -22,7 +23,8 @@ def installed_models() -> dict[str, Path]:
 
 
 def default_model() -> str:
-    return load_settings().default_model or BUNDLED
+    """The user's choice. Until they make one, the best that is installed."""
+    return load_settings().default_model or (WINNER if WINNER in installed_models() else BUNDLED)
 
 
 def version_of(source: ModelSource = None) -> str | None:
@@ -36,6 +38,15 @@ def version_of(source: ModelSource = None) -> str | None:
 def set_default_model(name: str) -> None:
     read_spec(_installed(name))
     change_settings(default_model=name)
+
+
+def set_augmentation(name: str, augmentation: Augmentation) -> None:
+    """It is part of the model, which gets another version, so that results with and without it are kept apart."""
+    spec = read_spec(folder := _installed(name))
+    if not spec.has_mosaics:
+        raise ModelError(f"The model “{name}” sees no mosaics, so it has no test-time augmentation to switch.")
+    changed = spec.model_copy(update={"augmentation": augmentation, "format_version": FORMAT_VERSION})
+    write_text(folder / SPEC_FILE, changed.model_dump_json(indent=1) + "\n")
 
 
 def remove_model(name: str) -> None:

@@ -15,7 +15,7 @@ from napari_panda.models.spec import SPEC_FILE
 from napari_panda.models.zoo import winner, winner_files
 from napari_panda.models.zoo.catalogue import WINNER, installed_models, locate_model
 from napari_panda.models.zoo.writing import write_model
-from napari_panda.settings import user_folder
+from napari_panda.settings import cache_folder, user_folder
 
 
 def install_steps(source: str) -> Iterator[float | str]:
@@ -39,16 +39,16 @@ def install_steps(source: str) -> Iterator[float | str]:
 
 
 def _install_winner(folder: Path | None) -> Iterator[float]:
-    folds = len(winner.SPEC.members)
+    downloads, names = cache_folder() / "downloads" / WINNER, list(winner.SHARES)
     with tempfile.TemporaryDirectory() as scratch:
-        weights = [Path(scratch) / f"{fold}.safetensors" for fold in range(folds)]
-        for fold, target in enumerate(weights):
-            checkpoint = Path(scratch) / winner_files.FILE_NAME.format(fold)
+        weights = [Path(scratch) / name for name in names]
+        for number, name in enumerate(names):
             if folder is None:
-                yield from ((fold + done) / folds for done in winner_files.download(fold, checkpoint))
-            winner.convert(winner_files.read_checked(folder or Path(scratch), fold), target)
-            yield (fold + 1) / folds
-        write_model(user_folder() / "models" / WINNER, winner.SPEC, weights)
+                yield from ((number + done) / len(names) for done in winner_files.fetch(name, downloads))
+            winner.convert(name, winner_files.read_checked(folder or downloads, name), weights[number])
+            yield (number + 1) / len(names)
+        write_model(user_folder() / "models" / WINNER, winner.winner_spec(), weights)
+    shutil.rmtree(downloads, ignore_errors=True)
 
 
 def _name_for(model: Model) -> tuple[str, bool]:

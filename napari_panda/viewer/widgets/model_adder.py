@@ -35,6 +35,12 @@ class ModelAdder(QWidget):
             answer = QMessageBox.question(self, "The PANDA winners' model", f"{TERMS}\n\nAccept these terms?")
             if answer != QMessageBox.StandardButton.Yes:
                 return
+        self.start(source)
+
+    def start(self, source: str) -> None:
+        """With its terms accepted. A download that is under way is left to finish."""
+        if not self.activity.isHidden():
+            return
         self.complained.emit("")
         self.jobs.start(Install(source), self._on_reply)
         self._buttons.hide()

@@ -9,11 +9,20 @@ from qtpy.QtWidgets import QDialog, QTextBrowser, QWidget
 from napari_panda.errors import ModelError
 from napari_panda.models.spec import read_spec
 from napari_panda.models.zoo.card import model_card
-from napari_panda.models.zoo.catalogue import WINNER, default_model, installed_models, locate_model, set_default_model
+from napari_panda.models.zoo.catalogue import (
+    default_model,
+    installed_models,
+    locate_model,
+    set_augmentation,
+    set_default_model,
+)
 from napari_panda.viewer.style import label, link, stack
 from napari_panda.viewer.widgets.model_adder import ModelAdder
 
 DEVICE_NAMES = {"cpu": "Processor", "mps": "Apple GPU", "cuda": "NVIDIA GPU"}
+
+AUGMENTATIONS = [("Never", "off"), ("On a GPU", "gpu"), ("Always", "on")]
+AUGMENTATION_HINT = "Test-time augmentation: two grids and eight views of each mosaic, which is 16 times the work."
 
 
 class ModelSettings(QWidget):
@@ -24,7 +33,8 @@ class ModelSettings(QWidget):
         super().__init__()
         self.model = ComboBox(label="Model", choices=_model_names, value=default_model())
         self.device = ComboBox(label="Device", choices=[("Automatic", "auto")])
-        self._form = Container(widgets=[self.model, self.device])
+        self.augmentation = ComboBox(label="Augment", choices=AUGMENTATIONS, tooltip=AUGMENTATION_HINT)
+        self._form = Container(widgets=[self.model, self.device, self.augmentation])
         self._form.margins = (0, 0, 0, 0)
         self.about = label("muted")
         self.card_button = link("Read its card")
@@ -39,6 +49,7 @@ class ModelSettings(QWidget):
         self.card_button.clicked.connect(self._card_window.show)
         self.model.changed.connect(self._remember)
         self.device.changed.connect(lambda: self.changed.emit())
+        self.augmentation.changed.connect(self._augment)
         self.adder.added.connect(self.choose)
         self.adder.complained.connect(self.complained)
         self._describe()
@@ -62,8 +73,15 @@ class ModelSettings(QWidget):
         self._describe()
         self.changed.emit()
 
+    def _augment(self) -> None:
+        try:
+            set_augmentation(self.model.value, self.augmentation.value)
+        except (ModelError, OSError) as error:
+            self.complained.emit(str(error))
+        self._describe()
+        self.changed.emit()
+
     def _describe(self) -> None:
-        self.adder.winner_button.setVisible(WINNER not in installed_models())
         try:
             spec = read_spec(locate_model(self.model.value))
         except ModelError as error:
@@ -73,6 +91,9 @@ class ModelSettings(QWidget):
             self.about.setText(f"{spec.description} {spec.validation}".strip())
             self.card.setMarkdown(model_card(spec))
             self.card_button.show()
+            self.augmentation.enabled = spec.has_mosaics
+            with self.augmentation.changed.blocked():
+                self.augmentation.value = spec.augmentation
 
 
 def _model_names(_: object) -> list[str]:
