@@ -4,6 +4,7 @@ import io
 import shutil
 from argparse import Namespace
 from collections import UserDict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import torch
 from efficientnet_pytorch import EfficientNet
 
 import napari_panda as panda
+from napari_panda.models.model import load_members
 from napari_panda.models.zoo import winner, winner_files
 from napari_panda.models.zoo.catalogue import default_model, installed_models
 from napari_panda.synthetic import draw_biopsy
@@ -105,6 +107,7 @@ def files(published, tmp_path, monkeypatch):
         winner_files, "BLOB_IDS", {p.name: winner_files.blob_id(p.read_bytes()) for p in folder.iterdir()}
     )
     monkeypatch.setattr("napari_panda.models.zoo.installing.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("napari_panda.models.zoo.installing.load_members", partial(load_members, fast=False))
     return folder
 
 

@@ -53,7 +53,7 @@ def short_grade(answer: GradePrediction) -> str:
 def plausible_grades(answer: GradePrediction) -> str:
     low, high = answer.isup_range
     first = f"ISUP {low}" if low else "no cancer"
-    return f"Plausible: {first}" + f" to {high if low else GRADE_LABELS[high]}" * (high > low)
+    return f"90% range: {first}" + f" to {high if low else GRADE_LABELS[high]}" * (high > low)
 
 
 def short_score(score: str) -> str:
@@ -117,7 +117,8 @@ def tile_line(tile: TileScores) -> str:
     if tile.patterns is None:
         return " · ".join(first)
     shares = (f"{name}: {percent(share)}" for name, share in zip("345", tile.patterns[0, 1:], strict=True))
-    return f"{' · '.join(first)}\nPattern {' · '.join(shares)}"
+    counted = f"\nIt counts as pattern {tile.assigned[0]}." if tile.assigned is not None and tile.assigned[0] else ""
+    return f"{' · '.join(first)}\nPattern {' · '.join(shares)}{counted}"
 
 
 def extent(millimetres: float, core: CoreMeasurement) -> str:

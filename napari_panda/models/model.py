@@ -1,17 +1,18 @@
 """A loaded model: an ensemble and what is known about it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from napari_panda.errors import ModelError, RefusedError
 from napari_panda.models.distributions import PATTERNS, Probabilities
 from napari_panda.models.member import Member
 from napari_panda.models.runtime.devices import choose_device
-from napari_panda.models.spec import model_version, read_spec
+from napari_panda.models.spec import ModelSpec, model_version, read_spec
 from napari_panda.models.zoo.catalogue import ModelSource, locate_model
 from napari_panda.slides.slide import check_spacing
 from napari_panda.slides.source import Rgb
@@ -26,13 +27,8 @@ class Model:
         self.spec = read_spec(folder)
         self.name = self.spec.name
         self.device = choose_device(device)
-        self.augmented = self.spec.augmentation == "on" or (
-            self.spec.augmentation == "gpu" and self.device.type != "cpu"
-        )
-        self.members = [
-            Member(folder, member, self.device, fast, len(self.spec.members), self.augmented)
-            for member in self.spec.members
-        ]
+        self.augmented = self.spec.augments_on(self.device.type)
+        self.members = list(load_members(folder, self.spec, self.device, fast))
         self.version = model_version(folder)
 
     def check_resolution(self, mpp: float) -> None:
@@ -65,6 +61,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {len(self.members)} members, on {self.device})"
+
+
+def load_members(folder: Path, spec: ModelSpec, device: torch.device, fast: bool = True) -> Iterator[Member]:
+    total = sum(member.weight for member in spec.members)
+    for member in spec.members:
+        equals = min(len(spec.members), round(total / member.weight))  # the errors of a heavy member cancel less
+        yield Member(folder, member, device, fast, equals, spec.augments_on(device.type))
 
 
 def load_model(source: ModelSource = None, device: str | None = None, fast: bool = True) -> Model:

@@ -144,6 +144,9 @@ class ModelSpec(Strict):
     figures: tuple[Figure, ...] = ()
     weaknesses: tuple[str, ...] = ()
 
+    def augments_on(self, device_type: str) -> bool:
+        return self.augmentation == "on" or (self.augmentation == "gpu" and device_type != "cpu")
+
     @property
     def has_mosaics(self) -> bool:
         return any(member.network.tiling.is_mosaic for member in self.members)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from napari_panda.errors import ModelError
 from napari_panda.files import replacing
-from napari_panda.models.model import Model
-from napari_panda.models.spec import SPEC_FILE
+from napari_panda.models.model import Model, load_members
+from napari_panda.models.runtime.devices import choose_device
+from napari_panda.models.spec import SPEC_FILE, read_spec
 from napari_panda.models.zoo import winner, winner_files
 from napari_panda.models.zoo.catalogue import WINNER, installed_models, locate_model
 from napari_panda.models.zoo.writing import write_model
@@ -39,15 +40,17 @@ def install_steps(source: str) -> Iterator[float | str]:
 
 
 def _install_winner(folder: Path | None) -> Iterator[float]:
+    """Half the work is fetching the files. The rest is each network's first load, which compiles it for this CPU."""
     downloads, names = cache_folder() / "downloads" / WINNER, list(winner.SHARES)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, replacing(user_folder() / "models" / WINNER) as draft:
         weights = [Path(scratch) / name for name in names]
         for number, name in enumerate(names):
             if folder is None:
-                yield from ((number + done) / len(names) for done in winner_files.fetch(name, downloads))
+                yield from ((number + done) / len(names) / 2 for done in winner_files.fetch(name, downloads))
             winner.convert(name, winner_files.read_checked(folder or downloads, name), weights[number])
-            yield (number + 1) / len(names)
-        write_model(user_folder() / "models" / WINNER, winner.winner_spec(), weights)
+        write_model(draft, winner.winner_spec(), weights)
+        for number, _ in enumerate(load_members(draft, read_spec(draft), choose_device(None)), 1):
+            yield 0.5 + number / len(names) / 2
     shutil.rmtree(downloads, ignore_errors=True)
 
 
