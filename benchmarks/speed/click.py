@@ -30,9 +30,9 @@ def _in_library(path: Path) -> tuple[float, float]:
 
 def _in_viewer(path: Path, scratch: Path) -> tuple[float, ...]:
     from benchmarks.speed.window import grade, pause, ungraded_link
-    from napari_panda.viewer.window import open_window
+    from napari_panda.viewer.window import open_own_window
 
-    viewer, panel = open_window([ungraded_link(path, scratch)])
+    viewer, panel = open_own_window([ungraded_link(path, scratch)])
     pause(0.7)
     times = pause(7), *grade(panel)
     viewer.close()

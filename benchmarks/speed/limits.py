@@ -38,9 +38,9 @@ def _heatmap(path: Path) -> str:
 
 def _open_grade_close(slides: list[Path]) -> list[str]:
     from benchmarks.speed.window import wait_until
-    from napari_panda.viewer.window import open_window
+    from napari_panda.viewer.window import open_own_window
 
-    viewer, panel = open_window([])
+    viewer, panel = open_own_window([])
     lines = []
     with tempfile.TemporaryDirectory() as folder:
         for number in range(1, SLIDES + 1):

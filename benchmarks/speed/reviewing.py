@@ -23,9 +23,9 @@ def measure(bench: Bench) -> Iterator[str]:
 
 def _worklist(slides: list[Path]) -> tuple[float, float]:
     from benchmarks.speed.window import pause
-    from napari_panda.viewer.window import open_window
+    from napari_panda.viewer.window import open_own_window
 
-    viewer, panel = open_window([])
+    viewer, panel = open_own_window([])
     pause(5)
     with tempfile.TemporaryDirectory() as name:
         for number in range(SLIDES):
@@ -46,9 +46,9 @@ def _local_copy(slide: Path, folder: Path) -> Path:
 
 def _edit(path: Path, scratch: Path) -> tuple[tuple[float, float, float], list[float]]:
     from benchmarks.speed.window import grade, pause, ungraded_link
-    from napari_panda.viewer.window import open_window
+    from napari_panda.viewer.window import open_own_window
 
-    viewer, panel = open_window([ungraded_link(path, scratch)])
+    viewer, panel = open_own_window([ungraded_link(path, scratch)])
     pause(5)
     grading, session = grade(panel), panel.session
 

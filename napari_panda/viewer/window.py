@@ -28,11 +28,16 @@ def open_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
     return viewer, panel
 
 
-def run_viewer(paths: list[Path]) -> None:
+def open_own_window(paths: list[Path]) -> tuple[napari.Viewer, GradingPanel]:
     """As the process's one task, so it may tune the whole process."""
     silence_pyqt5_notice()
     warnings.filterwarnings("ignore", "System theme detection requires a Qt6 backend")
-    open_window(paths)
+    opened = open_window(paths)
     gc.freeze()  # or each full collection would walk all of napari, and stall the window for 0.2 s
     gc.enable()
+    return opened
+
+
+def run_viewer(paths: list[Path]) -> None:
+    open_own_window(paths)
     napari.run()

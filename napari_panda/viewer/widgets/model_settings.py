@@ -1,6 +1,6 @@
 """Choosing the model and the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from magicgui.widgets import ComboBox, Container
 from qtpy.QtCore import Signal
@@ -66,16 +66,14 @@ class ModelSettings(QWidget):
             self.device.choices = [(f"Automatic ({titles[0]})", "auto"), *zip(titles, names, strict=True)]
 
     def _remember(self) -> None:
-        try:
-            set_default_model(self.model.value)
-        except (ModelError, OSError) as error:
-            self.complained.emit(str(error))
-        self._describe()
-        self.changed.emit()
+        self._save(set_default_model)
 
     def _augment(self) -> None:
+        self._save(lambda name: set_augmentation(name, self.augmentation.value))
+
+    def _save(self, change: Callable[[str], None]) -> None:
         try:
-            set_augmentation(self.model.value, self.augmentation.value)
+            change(self.model.value)
         except (ModelError, OSError) as error:
             self.complained.emit(str(error))
         self._describe()
