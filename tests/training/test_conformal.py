@@ -7,7 +7,7 @@ from tests.helpers import outcome_with
 from training.evaluation.run import evaluate
 from training.held_out.calibration import cross_fitted, operating_point, out_of_fold_calibration
 from training.held_out.predictions import measure_outcomes, with_calibration
-from training.tables import Label
+from training.tables import Label, read_predictions
 
 
 def cohort(size, seed):
@@ -62,3 +62,9 @@ def test_a_refused_cancer_counts_as_not_found(tmp_path):
 def test_the_operating_point_makes_up_for_refused_cancers():
     cancer = np.linspace(0.1, 0.8, 8)
     assert (cancer >= operating_point(cancer, np.ones(8, bool), 0.5, refused=2)).sum() == 5
+
+
+def test_an_unknown_call_is_reported(tmp_path):
+    (tmp_path / "grades.csv").write_text("image_id,prediction,call\na,0,negative\n")
+    (prediction,), (problem,) = read_predictions(tmp_path / "grades.csv")
+    assert (prediction.call, problem.action) == (None, "kept without it")

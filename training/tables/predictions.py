@@ -145,6 +145,8 @@ class _PredictionReader:
             call, (low, high) = name_key(self.call.value(row)), (column.value(row) for column in self.range)
             isup_range = (parse_grade(low), parse_grade(high)) if low and high else None
             known_call = call if call in get_args(Call) else None
+            if call and not known_call:
+                self.table.report(row, image_id, "the call is not benign, indeterminate or cancer", "kept without it")
             return Prediction(image_id, stated, distribution, score, known_call, isup_range)
         if distribution is None:
             raise CellError("the row has no probabilities")
