@@ -22,7 +22,7 @@ def suspicious_spots(tiles: TileScores, count: int) -> list[Spot]:
     severity = tiles.expected_grade if tiles.patterns is None else tiles.patterns @ (0, 0, 2.5, 5)
     assert severity is not None
     if tiles.assigned is not None and tiles.assigned.any():  # what counts as tumour comes before the foci to check
-        severity = tiles.assigned * 2.0
+        severity = 2 * tiles.assigned.astype(float)
     return _apart(tiles, tiles.cancer + severity / 20, count)
 
 
