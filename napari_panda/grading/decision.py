@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,20 +33,15 @@ def decide(
         outputs = [output for mosaic in worst for output in mosaic]
         seen = min(1 - current.lost_mm2 / current.planned_mm2 for current in passes)
     output, curve = mean_grade(outputs), mean_curve(outputs)
-    isup = int(calibration.grade(output))
+    fields = _calibrated_fields(output, calibration)
     return GradePrediction(
-        isup=isup,
-        gleason=likeliest_score(isup, outputs, pattern_areas),
-        distribution=tuple(calibration.applied(output).tolist()),
+        **fields,
+        gleason=likeliest_score(fields["isup"], outputs, pattern_areas),
         uncalibrated=tuple(output.tolist()),
         members=tuple(tuple(calibration.applied(one.grade).tolist()) for one in outputs),
         curve=None if curve is None else tuple(curve.tolist()),
         published_grade=published_grade(first_outputs),
         tissue_seen=round(seen, 4),
-        operating_point=calibration.operating_point,
-        rule_out=calibration.rule_out,
-        range_level=calibration.range_level,
-        novelty_limit=calibration.novelty_limit,
         doubt="incomplete" if round(seen, 4) < 1 else doubt,
         novelty=novelty,
     )
@@ -53,18 +49,20 @@ def decide(
 
 def recalibrated(prediction: GradePrediction, calibration: Calibration) -> GradePrediction:
     """What the same outputs mean under another calibration. A Gleason score is kept while its grade is."""
-    output = np.array(prediction.uncalibrated)
-    isup = int(calibration.grade(output))
-    return replace(
-        prediction,
-        isup=isup,
-        gleason=prediction.gleason if isup == prediction.isup else None,
-        distribution=tuple(calibration.applied(output).tolist()),
-        operating_point=calibration.operating_point,
-        rule_out=calibration.rule_out,
-        range_level=calibration.range_level,
-        novelty_limit=calibration.novelty_limit,
-    )
+    fields = _calibrated_fields(np.array(prediction.uncalibrated), calibration)
+    return replace(prediction, **fields, gleason=prediction.gleason if fields["isup"] == prediction.isup else None)
+
+
+def _calibrated_fields(output: Probabilities, calibration: Calibration) -> dict[str, Any]:
+    """The fields of a prediction that its calibration decides."""
+    return {
+        "isup": int(calibration.grade(output)),
+        "distribution": tuple(calibration.applied(output).tolist()),
+        "operating_point": calibration.operating_point,
+        "rule_out": calibration.rule_out,
+        "range_level": calibration.range_level,
+        "novelty_limit": calibration.novelty_limit,
+    }
 
 
 def mean_grade(outputs: Sequence[HeadOutput]) -> Probabilities:

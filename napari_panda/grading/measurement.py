@@ -115,7 +115,9 @@ class TissueMap:
         image[tuple(tiles.cells.T)] = tiles.pattern * tiles.in_foci if tiles.assigned is None else tiles.assigned
         columns, rows = ((self._points - (tiles.grid.x, tiles.grid.y)) // tiles.grid.cell_um).astype(int).T
         patterns = image[rows.clip(0, tiles.grid.rows - 1), columns.clip(0, tiles.grid.columns - 1)]
-        for own in self._pooled if tiles.assigned is None else ():
+        if tiles.assigned is not None:
+            return patterns
+        for own in self._pooled:
             areas = np.bincount(patterns[own], self._areas[own], 6)
             counted = [pattern for pattern in (3, 4, 5) if areas[pattern] >= MIN_PATTERN_MM2]
             if not counted and areas[3:].sum() >= MIN_PATTERN_MM2:

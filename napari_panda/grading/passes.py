@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -95,8 +94,15 @@ class Pass:
         for tiles, readable in read_tiles(slide, self.plan, size, first):
             yield slice(start, start := start + len(tiles)), tiles, readable
 
-    def _record(self, batch: slice, readable: NDArray[np.bool_], *columns: Any) -> TileScores:
-        scores = TileScores(self.plan.grid, self.plan.cells[batch], self.plan.tissue[batch], *columns)
+    def _record(
+        self,
+        batch: slice,
+        readable: NDArray[np.bool_],
+        patterns: Probabilities | None,
+        grades: Probabilities | None,
+        novelty: Probabilities | None,
+    ) -> TileScores:
+        scores = TileScores(self.plan.grid, self.plan.cells[batch], self.plan.tissue[batch], patterns, grades, novelty)
         self.scores.append(scores[readable & (scores.tissue > 0)])
         return self.scores[-1]
 

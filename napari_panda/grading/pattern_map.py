@@ -33,7 +33,7 @@ def _tumour(tiles: TileScores) -> NDArray[np.bool_]:
     tumour = tiles.in_foci
     if tumour.sum() < MIN_TUMOUR_TILES:
         image = np.zeros(tiles.grid.shape)
-        image[tuple(tiles.cells.T)] = tiles.cancer * (2 * tiles.tissue).clip(max=1)
+        image[tuple(tiles.cells.T)] = tiles.cancer * tiles.sliver_discount
         suspicion = (image + ndimage.uniform_filter(image, 3))[tuple(tiles.cells.T)]  # neighbours make it a focus
         order = np.lexsort((-suspicion, ~tumour))
         count = np.searchsorted(tiles.area_mm2[order].cumsum(), MIN_PATTERN_MM2) + 1

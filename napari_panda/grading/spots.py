@@ -32,7 +32,7 @@ def uncertain_spots(tiles: TileScores, count: int) -> list[Spot]:
 
 def _apart(tiles: TileScores, interest: NDArray, count: int) -> list[Spot]:
     centres = tiles.grid.centres(tiles.cells)
-    interest = interest * (2 * tiles.tissue).clip(max=1)  # slivers come last
+    interest = interest * tiles.sliver_discount
     spots: list[Spot] = []
     while len(spots) < count and interest.max(initial=-1) >= 0:
         best = int(interest.argmax())

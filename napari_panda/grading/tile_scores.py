@@ -49,6 +49,11 @@ class TileScores:
         return self.tissue.astype(float) * self.grid.cell_mm2
 
     @property
+    def sliver_discount(self) -> NDArray[np.float32]:
+        """1 for a tile that is at least half tissue. A sliver's scores are the least sure, so it gets less."""
+        return (2 * self.tissue).clip(max=1)
+
+    @property
     def cancer(self) -> Probabilities:
         return 1 - self._classes[:, 0]
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, ValidationError, model_validator
 
 from napari_panda.errors import ModelError
+from napari_panda.files import write_text
 from napari_panda.models.distributions import Probabilities, calibrated, expected_grade, from_score, median_grade
 from napari_panda.tissue.tiles import Tiling
 
@@ -168,6 +169,12 @@ def read_spec(folder: Path) -> ModelSpec:
         raise ModelError(f"{path} is not a valid model: {describe(error)}.") from error
     except (OSError, ValueError) as error:
         raise ModelError(f"{path} is damaged: {error}.") from error
+
+
+def write_spec(folder: Path, spec: ModelSpec) -> None:
+    """Always in the present format, whichever it was read from."""
+    present = spec.model_copy(update={"format_version": FORMAT_VERSION})
+    write_text(folder / SPEC_FILE, present.model_dump_json(indent=1) + "\n")
 
 
 def _from_version_1(spec: ModelSpec) -> ModelSpec:

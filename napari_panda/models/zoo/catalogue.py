@@ -5,8 +5,7 @@ import shutil
 from pathlib import Path
 
 from napari_panda.errors import ModelError
-from napari_panda.files import write_text
-from napari_panda.models.spec import FORMAT_VERSION, SPEC_FILE, Augmentation, model_version, read_spec
+from napari_panda.models.spec import SPEC_FILE, Augmentation, model_version, read_spec, write_spec
 from napari_panda.settings import change_settings, load_settings, user_folder
 
 BUNDLED = "bundled"
@@ -45,8 +44,7 @@ def set_augmentation(name: str, augmentation: Augmentation) -> None:
     spec = read_spec(folder := _installed(name))
     if not spec.has_mosaics:
         raise ModelError(f"The model “{name}” sees no mosaics, so it has no test-time augmentation to switch.")
-    changed = spec.model_copy(update={"augmentation": augmentation, "format_version": FORMAT_VERSION})
-    write_text(folder / SPEC_FILE, changed.model_dump_json(indent=1) + "\n")
+    write_spec(folder, spec.model_copy(update={"augmentation": augmentation}))
 
 
 def remove_model(name: str) -> None:

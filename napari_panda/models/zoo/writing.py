@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_panda.files import replacing
-from napari_panda.models.spec import FORMAT_VERSION, SPEC_FILE, ModelSpec
+from napari_panda.models.spec import ModelSpec, write_spec
 from napari_panda.models.zoo.card import model_card
 
 CARD = "README.md"
@@ -17,10 +17,10 @@ def write_model(folder: Path, spec: ModelSpec, weights: Sequence[Path]) -> None:
         member.model_copy(update={"weights": f"member-{number}.safetensors"})
         for number, member in enumerate(spec.members, 1)
     )
-    spec = spec.model_copy(update={"members": members, "format_version": FORMAT_VERSION})
+    spec = spec.model_copy(update={"members": members})
     with replacing(folder) as draft:
         draft.mkdir()
         for member, path in zip(members, weights, strict=True):
             shutil.copyfile(path, draft / member.weights)
-        (draft / SPEC_FILE).write_text(spec.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        write_spec(draft, spec)
         (draft / CARD).write_text(model_card(spec), encoding="utf-8")
